@@ -1,0 +1,1 @@
+"""Train Atari agents from language hints and other weak supervision."""

@@ -1,0 +1,1 @@
+"""Clips, sentences and demonstrations."""

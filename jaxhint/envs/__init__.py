@@ -1,0 +1,1 @@
+"""Emulators behind one interface, and the tasks played on them."""

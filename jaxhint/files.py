@@ -1,0 +1,66 @@
+"""Reading users' files, writing ours whole or not at all, and the cache folder."""
+
+import hashlib
+import os
+import tomllib
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from jaxhint.errors import InputError
+
+MEGABYTE = 2**20
+
+
+def cache_dir() -> Path:
+    """Where downloads, rendered frames, trained models and compiled programs are kept."""
+    chosen = os.environ.get("JAXHINT_CACHE") or platformdirs.user_cache_dir("jaxhint")
+    return Path(chosen).expanduser().resolve()
+
+
+def check_size(path: Path, limit_mb: int) -> None:
+    """Refuse anything but a regular file within the limit."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size > limit_mb * MEGABYTE:
+        raise InputError(f"{path}: larger than the limit of {limit_mb} MB")
+
+
+def read_text(path: Path, limit_mb: int) -> str:
+    """UTF-8 text, without its byte-order mark and with any line ending as a newline."""
+    check_size(path, limit_mb)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, limit_mb=1))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""The policy, the hint decoder H and the reward classifier R."""

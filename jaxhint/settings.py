@@ -1,0 +1,186 @@
+"""Every setting of one member, with its type, range and default."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from jaxhint.schema import Count, Fraction, Natural, Positive, Real, Record, Weight, Whole
+
+
+class Network(Record):
+    torso: str = "auto"
+    """`auto` (a CNN on frames, an MLP on vectors), or `module:Class` for your own."""
+    channels: tuple[Count, Count, Count] = (32, 64, 32)
+    """Channels of the 8×8/4, 4×4/2 and 3×3/1 convolutions."""
+    dense: Count = 512
+    """Width of the layer after the convolutions."""
+    mlp: tuple[Count, ...] = (64, 64)
+    """Hidden widths on vector observations."""
+    gru: Natural = 128
+    """Width of the GRU; 0 makes the policy feed-forward."""
+
+
+class Atari(Record):
+    frame_stack: Annotated[Count, Field(le=16)] = 1
+    """Grey 84×84 frames in an observation."""
+    frame_skip: Annotated[Count, Field(le=60)] = 4
+    """Frames for which EnvPool holds an action."""
+    sticky_actions: Fraction = 0.0
+    """Chance that EnvPool repeats the previous frame's action."""
+    noop_max: Count = 30
+    """EnvPool idles for up to this many frames after a reset."""
+    episodic_life: bool = True
+    """In whole games, a lost life ends the learner's episode. Scores still cover whole games."""
+
+
+class SavedStart(Record):
+    frame_skip: tuple[Count, Count] = (2, 4)
+    """An action is held for a random number of frames in this inclusive range."""
+    sticky_actions: Fraction = 0.25
+    """Chance that a frame repeats the previous frame's action."""
+    idle_steps: tuple[Natural, Natural] = (9, 38)
+    """An episode opens with a random number of idle steps in this inclusive range."""
+
+
+class PPO(Record):
+    envs: Annotated[Count, Field(le=4096)] = 8
+    """Environments for each member."""
+    rollout: Annotated[Count, Field(le=65536)] = 32
+    """Steps of each environment between updates."""
+    epochs: Count = 4
+    """Passes over a rollout."""
+    minibatches: Count = 4
+    """Gradient steps in a pass."""
+    learning_rate: Weight = 7e-4
+    """Adam's step size."""
+    anneal: bool = False
+    """Lower the learning rate linearly to 0 at `steps`."""
+    gamma: Fraction = 0.99
+    """Discount, for returns and for the hint reward."""
+    gae_lambda: Fraction = 0.95
+    """GAE's λ; 1 gives bootstrapped returns."""
+    clip: Positive = 0.2
+    """Clipping range of the probability ratio."""
+    value_weight: Weight = 0.5
+    """Weight of the squared value error."""
+    entropy_weight: Weight = 0.01
+    """Weight of the entropy bonus."""
+    max_gradient_norm: Positive = 0.5
+    """Gradients are clipped to this global norm."""
+
+
+class DQN(Record):
+    dueling: bool = False
+    """Split the head into a value and advantages. Targets are always Double DQN's."""
+    hidden: tuple[Count, ...] = (16, 16, 16)
+    """Widths of the ReLU layers."""
+    learning_rate: Weight = 1e-3
+    """Adam's step size."""
+    gamma: Fraction = 0.99
+    """Discount."""
+    batch: Annotated[Whole, Field(ge=3, le=65536)] = 32
+    """Transitions in an update; a peer term needs three."""
+    replay: Count = 50_000
+    """Transitions kept."""
+    warmup: Natural = 10
+    """Steps before the first update."""
+    target_rate: Fraction = 0.01
+    """Soft update rate of the target network."""
+    temperature: Positive = 1.0
+    """Temperature of Boltzmann exploration."""
+    peer: Literal["reward", "second-step"] = "reward"
+    """The poster's peer reward, or the released code's second gradient step."""
+
+
+class Shaping(Record):
+    weight: Weight = 1.0
+    """λ, the weight of the hint reward in task training."""
+    potential: Literal["probability", "released"] = "probability"
+    """R's probability, as in the paper, or the released code's ratio in [−1, 1]."""
+
+
+class SSI(Record):
+    steps: Count = 500_000
+    """Agent steps of semi-supervised initialisation."""
+    segment: Count = 40
+    """On EnvPool, H writes a new hint after this many steps."""
+    hints: Literal["decoder", "published"] = "decoder"
+    """On saved starts: hints from H, or the 499 published pairs, which need `data`."""
+    noise: Fraction = 0.0
+    """Share of hints swapped for another state's."""
+
+
+class Classifier(Record):
+    pairs: Annotated[Whole, Field(ge=16, le=10_000_000)] = 160_000
+    """(sentence, action frequency) pairs, half of them positive."""
+    updates: Count = 1500
+    """Gradient steps."""
+    noise: Fraction = 0.0
+    """Share of descriptions swapped for another clip's."""
+    xi: Weight = 0.0
+    """ξ of the peer loss; 0 is plain cross-entropy."""
+
+
+class Decoder(Record):
+    updates: Count = 800
+    """Gradient steps."""
+
+
+class Cloning(Record):
+    demonstrations: str | None = None
+    """An `.npz` file or a Minari dataset; unset means that a PPO expert is trained and recorded."""
+    expert: str | None = None
+    """A saved policy to use as the expert, instead of training one."""
+    expert_score: Real | None = None
+    """The expert stops training once its recent episodes average this score."""
+    expert_steps: Count = 2_000_000
+    """The expert stops training here at the latest."""
+    episodes: Count = 100
+    """Episodes of the expert to record."""
+    batch: Annotated[Whole, Field(ge=3, le=65536)] = 128
+    """Samples in an update; a peer term needs three."""
+    learning_rate: Weight = 3e-4
+    """Adam's step size."""
+    rounds: Count = 10
+    """DAgger's rounds of collecting and fitting."""
+    peer: Literal["sampled", "exact"] = "sampled"
+    """Draw peers at random, or take the peer term's expectation over the batch."""
+
+
+class CoTraining(Record):
+    schedule: Literal["constant", "rising", "falling", "rising-falling"] = "constant"
+    """The shape of ξ within its window."""
+    window: tuple[Fraction, Fraction] = (0.0, 1.0)
+    """The part of training in which ξ applies, as shares of `steps`."""
+
+
+class Settings(Record):
+    experiment: Literal["ppo", "dqn", "cloning", "co-training", "tie-breaking"] = "ppo"
+    """The recipe, which decides the valid `methods`."""
+    env: str | None = None
+    """An EnvPool id such as `Pong-v5`, played whole. Give this or `tasks`."""
+    data: str | None = None
+    """A folder with the public LEARN files; unset means the bundled data."""
+    steps: Count = 100_000
+    """Agent steps for each member; in cloning, samples trained on."""
+    noise: Fraction = 0.0
+    """Chance that a reward (PPO, DQN) or a demonstrated action (cloning) is corrupted."""
+    xi: Weight = 0.2
+    """ξ, the weight of the peer term."""
+    eval_episodes: Annotated[Count, Field(le=100_000)] = 32
+    """Fresh episodes played by the final policy."""
+    initial_policy: str | None = None
+    """A saved policy to start from, instead of random weights."""
+    reward_stages: tuple[str, ...] = ()
+    """Your own reward stages, each `module:name`, applied after the method's."""
+    network: Network = Network()
+    atari: Atari = Atari()
+    saved_start: SavedStart = SavedStart()
+    ppo: PPO = PPO()
+    dqn: DQN = DQN()
+    shaping: Shaping = Shaping()
+    ssi: SSI = SSI()
+    classifier: Classifier = Classifier()
+    decoder: Decoder = Decoder()
+    cloning: Cloning = Cloning()
+    co_training: CoTraining = CoTraining()

@@ -1,0 +1,1 @@
+"""From a config to members, waves, checkpoints and run folders."""

@@ -1,0 +1,1 @@
+"""Learners: rollout, PPO, DQN, supervised fitting and evaluation."""
