@@ -1,16 +1,20 @@
 """One Atari console that can load a state. The only module that imports ale-py."""
 
 import functools
+import math
 
 import ale_py
 import numpy as np
 from ale_py import roms
 
-from jaxhint.errors import unknown
+from jaxhint.envs.base import FRAME_SIZE
+from jaxhint.errors import InputError, unknown
 
 State = ale_py.ALEState
 RAM_BYTES = 128
+SCREEN_HEIGHT, SCREEN_WIDTH = 210, 160
 NOOP = 0
+ACTION_NAMES = tuple(ale_py.Action(number).name for number in range(18))
 
 
 @functools.cache
@@ -18,13 +22,20 @@ def games() -> tuple[str, ...]:
     return tuple(sorted(roms.get_all_rom_ids()))
 
 
+def check_game(game: str) -> str:
+    """Return `game` if it can be loaded: ALE exits the whole process on a ROM that it cannot."""
+    if game not in games():
+        raise unknown("game", game, games())
+    if ale_py.ALEInterface.isSupportedROM(str(roms.get_rom_path(game))) is None:
+        raise InputError(f"ALE cannot play {game!r} with one player")
+    return game
+
+
 class Console:
     """A deterministic emulator with all 18 actions. Callers add frame skip and sticky actions."""
 
     def __init__(self, game: str) -> None:
-        # ALE exits the whole process on a ROM that it does not know.
-        if game not in games():
-            raise unknown("game", game, games())
+        check_game(game)
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self._ale = ale_py.ALEInterface()
         self._ale.setFloat("repeat_action_probability", 0.0)
@@ -35,13 +46,24 @@ class Console:
     def power_on(self) -> None:
         self.restore(self._power_on)
 
-    def load_ram(self, ram: np.ndarray) -> None:
-        """Start from 128 RAM bytes. Costs one idle frame, which redraws the screen."""
+    def write_ram(self, ram: np.ndarray) -> None:
+        """Start from 128 RAM bytes. The screen and `lives` stay stale until the next `act`."""
         self.power_on()
         self.act(NOOP)
         for address, value in enumerate(ram.tolist()):
             self._ale.setRAM(address, value)
+
+    def load_ram(self, ram: np.ndarray) -> None:
+        """Start from 128 RAM bytes. Costs one idle frame, which redraws the screen."""
+        self.write_ram(ram)
         self.act(NOOP)
+
+    def prepare(self, start: bytes | None) -> None:
+        """Go to a task's start, RAM bytes or power-on, short of the idle frame that draws it."""
+        if start is None:
+            self.power_on()
+        else:
+            self.write_ram(np.frombuffer(start, np.uint8))
 
     def act(self, action: int, frames: int = 1) -> None:
         for _ in range(frames):
@@ -73,6 +95,25 @@ class Console:
 
 
 def shrink(grey: np.ndarray) -> np.ndarray:
-    from PIL import Image
+    """uint8 [height, width] -> uint8 [84, 84]: the mean of the area that each pixel covers.
 
-    return np.asarray(Image.fromarray(grey).resize((84, 84), Image.Resampling.BOX))
+    The weights repeat along each axis, so two small matrix products do it. Every sum is a whole
+    number that float32 holds exactly at a screen's size, so no machine rounds differently.
+    """
+    down, across = map(_overlaps, grey.shape)
+    rows = down.T @ grey.reshape(-1, len(down), grey.shape[1]).astype(np.float32)
+    # Two halves, because BLAS would wake its threads for a single product of this size.
+    sums = rows.reshape(2, -1, len(across)) @ across
+    sums /= len(down) * len(across)
+    return np.rint(sums, out=sums).astype(np.uint8).reshape(FRAME_SIZE, FRAME_SIZE)
+
+
+@functools.cache
+def _overlaps(length: int) -> np.ndarray:
+    """[inputs, outputs] for one period of an axis: how much of each output an input covers."""
+    periods = math.gcd(length, FRAME_SIZE)
+    inputs, outputs = length // periods, FRAME_SIZE // periods
+    slivers = np.arange(inputs * outputs)
+    overlaps = np.zeros((inputs, outputs), np.float32)
+    np.add.at(overlaps, (slivers // outputs, slivers // inputs), 1)
+    return overlaps

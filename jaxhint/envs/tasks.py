@@ -1,0 +1,172 @@
+"""Tasks, and the files that describe them."""
+
+import dataclasses
+import functools
+import re
+import tokenize
+import unicodedata
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from jaxhint import files
+from jaxhint.data.text import words
+from jaxhint.envs.ale import RAM_BYTES, Console, check_game
+from jaxhint.envs.goals import MONTEZUMA, MONTEZUMA_ADDRESSES, Condition, Goal
+from jaxhint.errors import InputError, unknown
+from jaxhint.places import located
+from jaxhint.schema import Count, Record
+
+MAX_HINT_CHARACTERS = 500
+MAX_NAME_CHARACTERS = 100
+# In an atari-py snapshot, the RAM chip's name and size come before one int32 for each byte.
+_SNAPSHOT_RAM_HEADER = b"M6532" + RAM_BYTES.to_bytes(4, "little")
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """An episode runs from `start` to the goal, a lost life or `max_steps`."""
+
+    name: str
+    game: str  # an ALE ROM id
+    hints: tuple[str, ...]
+    goal: Goal | None
+    start: bytes | None = dataclasses.field(repr=False)  # 128 RAM bytes, or None for power-on
+    max_steps: int = 1000
+    source: Literal["published", "bundled", "user"] = "user"
+
+
+def read_tasks(path: Path) -> tuple[Task, ...]:
+    """The `[[task]]` tables of a TOML file."""
+    tasks: dict[str, Task] = {}
+    entries = _TaskFile.parse(files.read_toml(path), str(path)).task
+    for number, values in enumerate(entries, start=1):
+        with located(f"{path}: task {number}"):
+            task = _build_task(_Entry.parse(values), path.parent)
+            if task.name in tasks:
+                first = list(tasks).index(task.name) + 1
+                raise InputError(f"name: {task.name!r} is already the name of task {first}")
+        tasks[task.name] = task
+    return tuple(tasks.values())
+
+
+def read_start(path: Path) -> bytes:
+    """The RAM in an `.npy` file that holds either 128 bytes or a LEARN snapshot."""
+    files.check_size(path, limit_mb=1)
+    try:
+        # Mapping refuses pickles, and a header that promises more than the file holds.
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, OverflowError, SyntaxError, tokenize.TokenError):
+        raise InputError(f"{path}: not an array saved by numpy.save") from None
+    with located(str(path)):
+        return ram_from_array(array)
+
+
+def ram_from_array(array: np.ndarray) -> bytes:
+    """128 RAM bytes, given as they are or inside a LEARN snapshot."""
+    if array.ndim == 1 and array.dtype == np.uint8 and len(array) > RAM_BYTES:
+        cells = array.tobytes().partition(_SNAPSHOT_RAM_HEADER)[2]
+        if len(cells) >= 4 * RAM_BYTES:
+            array = np.frombuffer(cells, "<i4", RAM_BYTES)
+    if array.shape != (RAM_BYTES,) or array.dtype.kind not in "iu":
+        raise InputError(
+            f"expected {RAM_BYTES} RAM bytes or a LEARN snapshot,"
+            f" not {array.dtype} of shape {array.shape}"
+        )
+    outside = np.flatnonzero((array < 0) | (array > 255))
+    if outside.size:
+        raise InputError(f"RAM[{outside[0]}] is {array[outside[0]]}, outside 0 to 255")
+    return array.astype(np.uint8).tobytes()
+
+
+def clean_hint(text: str) -> str:
+    """A hint in its canonical form, or an `InputError` if it is empty or too long."""
+    hint = _clean(text, MAX_HINT_CHARACTERS)
+    if not words(hint):
+        raise InputError(f"{hint!r} has no words")
+    return hint
+
+
+def _clean(text: str, limit: int) -> str:
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    if not text:
+        raise InputError("is empty")
+    if len(text) > limit:
+        raise InputError(f"has {len(text)} characters, over the limit of {limit}")
+    return text
+
+
+class _TaskFile(Record):
+    task: Annotated[tuple[dict[str, Any], ...], Field(min_length=1)]
+
+
+class _Entry(Record):
+    name: Annotated[str, AfterValidator(lambda name: _clean(name, MAX_NAME_CHARACTERS))]
+    game: Annotated[str, AfterValidator(check_game)]
+    hints: tuple[Annotated[str, AfterValidator(clean_hint)], ...]
+    goal: dict[str, Any]
+    start: str | None = None
+    max_steps: Count = Task.max_steps
+
+
+def _build_task(entry: _Entry, folder: Path) -> Task:
+    if not entry.hints:
+        raise InputError("hints: give at least one")
+    with located("start"):
+        start = None if entry.start is None else read_start(folder / entry.start)
+    with located("goal"):
+        goal = _parse_goal(entry.goal, entry.game)
+        if goal.holds(np.frombuffer(start or _power_on_ram(entry.game), np.uint8)):
+            raise InputError(f"already holds at the start ({goal})")
+    return Task(entry.name, entry.game, entry.hints, goal, start, entry.max_steps)
+
+
+@functools.cache
+def _power_on_ram(game: str) -> bytes:
+    return Console(game).ram().tobytes()
+
+
+def _parse_goal(table: dict[str, Any], game: str) -> Goal:
+    if not table:
+        raise InputError("give at least one condition")
+    conditions: dict[int, Condition] = {}
+    for key, value in table.items():
+        address = _parse_address(key, game)
+        with located(key):
+            if address in conditions:
+                raise InputError(f"is a second condition on RAM[{address}]")
+            negated = isinstance(value, dict) and list(value) == ["not"]
+            low, high = _parse_range(value["not"] if negated else value)
+            if negated and (low, high) == (0, 255):
+                raise InputError("excludes every value")
+        name = key if key in MONTEZUMA_ADDRESSES else ""
+        conditions[address] = Condition(address, low, high, negated, name)
+    return Goal(tuple(conditions[address] for address in sorted(conditions)))
+
+
+def _parse_address(key: str, game: str) -> int:
+    if re.fullmatch(r"-?[0-9]{1,9}", key):
+        if not 0 <= int(key) < RAM_BYTES:
+            raise InputError(f"address {key} is outside 0 to {RAM_BYTES - 1}")
+        return int(key)
+    if game != MONTEZUMA:
+        raise InputError(f"{key!r} is not a RAM address, and only {MONTEZUMA} has named ones")
+    if key not in MONTEZUMA_ADDRESSES:
+        raise unknown("key", key, MONTEZUMA_ADDRESSES)
+    return MONTEZUMA_ADDRESSES[key]
+
+
+def _parse_range(value: Any) -> tuple[int, int]:
+    bounds = value if isinstance(value, list) else [value, value]
+    if [type(bound) for bound in bounds] != [int, int]:
+        raise InputError(
+            f"should be a whole number, [low, high] or {{ not = ... }}, not {value!r:.80}"
+        )
+    low, high = bounds
+    if low > high:
+        raise InputError(f"the range {value} is reversed; write [{high}, {low}]")
+    if low < 0 or high > 255:
+        raise InputError(f"{value} is outside 0 to 255")
+    return low, high
