@@ -1,0 +1,230 @@
+"""The published protocol for episodes from saved starts, within one process.
+
+Loading a ROM takes 140 ms and swapping a state 70 µs, so all environments of a game share one
+console. A console's state leaves out its screen. An environment is therefore kept as a `Moment`,
+which ends with at least one frame to play: nothing is ever read from a console that has been
+restored and has not drawn since.
+"""
+
+import functools
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxhint.envs.ale import NOOP, RAM_BYTES, Console, State
+from jaxhint.envs.base import FRAME_SIZE
+from jaxhint.envs.goals import Goal
+from jaxhint.errors import InputError
+
+# Up to this many starts, a state is kept for every idle frame: 8 kB each. Beyond, for fewer.
+_DENSE_STARTS = 64
+# The generator's state and increment, the task, the steps taken and the last frame's action.
+_SAVED = struct.Struct("<16s16sIIB")
+
+
+class Rules(NamedTuple):
+    """`settings.SavedStart`, without the imports that would slow a worker's start."""
+
+    frame_skip: tuple[int, int]
+    sticky_actions: float
+    idle_steps: tuple[int, int]
+
+
+class Start(NamedTuple):
+    """What a player needs of a `Task`."""
+
+    name: str
+    game: str
+    ram: bytes | None
+    goal: Goal | None
+    max_steps: int
+
+
+class Moment(NamedTuple):
+    """A state, and the action of each of the one or more frames since."""
+
+    state: State
+    actions: list[int]
+
+    def play(self, console: Console) -> None:
+        console.restore(self.state)
+        for action in self.actions:
+            console.act(action)
+
+
+def result_dtype(frame_stack: int) -> np.dtype:
+    """One environment's part of a `Step`."""
+    frames = (frame_stack, FRAME_SIZE, FRAME_SIZE)
+    return np.dtype(
+        [
+            ("observation", np.uint8, frames),
+            ("final_observation", np.uint8, frames),
+            ("ram", np.uint8, (RAM_BYTES,)),
+            ("start", np.int32),
+            ("reached", bool),
+            ("terminated", bool),
+            ("truncated", bool),
+        ],
+        align=True,
+    )
+
+
+class Openings:
+    """The moments that idling leads to from each start, worked out on the start's first use."""
+
+    def __init__(self, rules: Rules, num_starts: int) -> None:
+        self.console = functools.cache(Console)
+        self._longest = rules.idle_steps[1] * rules.frame_skip[1]
+        self._stride = 1 + num_starts // _DENSE_STARTS
+        self._idled: dict[Start, tuple[list[State], int]] = {}
+
+    def after(self, start: Start, idle_frames: int) -> Moment:
+        """Idling never decides an episode: a wait that would is wrapped round to a shorter one."""
+        if start not in self._idled:
+            self._idled[start] = self._idle(start)
+        states, harmless = self._idled[start]
+        index, further = divmod(idle_frames % harmless, self._stride)
+        return Moment(states[index], [NOOP] * (further + 1))
+
+    def _idle(self, start: Start) -> tuple[list[State], int]:
+        """Every `stride`-th state, and how many waits, from 0 frames up, leave the episode open."""
+        console = self.console(start.game)
+        console.prepare(start.ram)
+        states, lives = [], 0
+        for waited in range(self._longest + 1):
+            if waited % self._stride == 0:
+                states.append(console.save())
+            console.act(NOOP)
+            if any(_judge(console, start.goal, lives)):
+                if waited == 0:
+                    raise InputError(f"task {start.name!r} is over as soon as it starts")
+                return states, waited
+            lives = console.lives()
+        return states, self._longest + 1
+
+
+def _judge(console: Console, goal: Goal | None, lives_before: int) -> tuple[bool, bool]:
+    """Whether the goal is reached, and whether the game or a life has ended."""
+    died = console.lives() < lives_before
+    reached = not died and goal is not None and bool(goal.holds(console.ram()))
+    return reached, died or console.game_over()
+
+
+class Player:
+    """One environment, which writes what it sees into its own `result_dtype` record."""
+
+    def __init__(
+        self, starts: Sequence[Start], seed: int, rules: Rules, openings: Openings, result: np.void
+    ) -> None:
+        self._starts, self._seed, self._rules, self._openings = starts, seed, rules, openings
+        self._result = result
+        self._frames = result["observation"]
+
+    def reset(self) -> None:
+        self._random = np.random.default_rng(self._seed)
+        self._open_episode()
+
+    def step(self, action: int) -> None:
+        start, result = self._starts[self._task], self._result
+        console = self._play(Moment(self._state, self._hold(action)))
+        self._steps += 1
+        reached, lost = _judge(console, start.goal, self._lives)
+        self._lives = console.lives()
+        terminated = reached or lost
+        truncated = not terminated and self._steps >= start.max_steps
+
+        self._frames[:-1] = self._frames[1:]
+        self._frames[-1] = console.frame()
+        result["final_observation"], result["ram"] = self._frames, console.ram()
+        result["start"], result["reached"] = self._task, reached
+        result["terminated"], result["truncated"] = terminated, truncated
+        if terminated or truncated:
+            self._open_episode()
+
+    def screen(self) -> np.ndarray:
+        return self._play(self._moment).screen()
+
+    def snapshot(self) -> bytes:
+        # The state just before the last frame, which is the same however the moment was reached.
+        *earlier, last = self._moment.actions
+        Moment(self._moment.state, earlier).play(self._console)
+        generator = self._random.bit_generator.state["state"]
+        words = (generator[part].to_bytes(16, "little") for part in ("state", "inc"))
+        head = _SAVED.pack(*words, self._task, self._steps, last)
+        return head + self._frames.tobytes() + self._console.save().serialize()
+
+    def restore(self, saved: bytes) -> None:
+        state, increment, self._task, self._steps, last = _SAVED.unpack_from(saved)
+        words = {
+            "state": int.from_bytes(state, "little"),
+            "inc": int.from_bytes(increment, "little"),
+        }
+        self._random = np.random.default_rng(0)
+        self._random.bit_generator.state = {**self._random.bit_generator.state, "state": words}
+        frames_end = _SAVED.size + self._frames.size
+        self._frames.flat = np.frombuffer(saved[_SAVED.size : frames_end], np.uint8)
+        self._lives = self._play(Moment(State(saved[frames_end:]), [last])).lives()
+
+    @property
+    def _console(self) -> Console:
+        return self._openings.console(self._starts[self._task].game)
+
+    def _play(self, moment: Moment) -> Console:
+        console = self._console
+        moment.play(console)
+        self._moment, self._state = moment, console.save()
+        return console
+
+    def _open_episode(self) -> None:
+        self._task = self._between(0, len(self._starts) - 1)
+        self._steps = self._between(*self._rules.idle_steps)
+        idle_frames = sum(self._between(*self._rules.frame_skip) for _ in range(self._steps))
+        console = self._play(self._openings.after(self._starts[self._task], idle_frames))
+        self._lives = console.lives()
+        self._frames[:] = console.frame()
+
+    def _hold(self, action: int) -> list[int]:
+        """The action of each frame of a step, which may stick to the one before."""
+        held, actions = self._moment.actions[-1], []
+        for _ in range(self._between(*self._rules.frame_skip)):
+            if self._random.random() >= self._rules.sticky_actions:
+                held = action
+            actions.append(held)
+        return actions
+
+    def _between(self, low: int, high: int) -> int:
+        # Unlike `integers`, this leaves no half-used word in the generator for a snapshot to miss.
+        return low + int(self._random.random() * (high - low + 1))
+
+
+class Players:
+    """A worker's share of the environments. Its methods are the requests that a worker serves."""
+
+    def __init__(
+        self, slots: Sequence[tuple[Sequence[Start], int]], rules: Rules, results: np.ndarray
+    ) -> None:
+        openings = Openings(rules, len({start for starts, _ in slots for start in starts}))
+        self._players = [
+            Player(starts, seed, rules, openings, result)
+            for (starts, seed), result in zip(slots, results, strict=True)
+        ]
+
+    def reset(self) -> None:
+        for player in self._players:
+            player.reset()
+
+    def step(self, actions: Sequence[int]) -> None:
+        for player, action in zip(self._players, actions, strict=True):
+            player.step(action)
+
+    def screens(self) -> list[np.ndarray]:
+        return [player.screen() for player in self._players]
+
+    def snapshot(self) -> list[bytes]:
+        return [player.snapshot() for player in self._players]
+
+    def restore(self, saved: Sequence[bytes]) -> None:
+        for player, part in zip(self._players, saved, strict=True):
+            player.restore(part)
