@@ -73,8 +73,8 @@ def peer_td_loss(
 ) -> Array:
     """The mean over i of ½(rᵢ + bᵢ − qᵢ)² − ξ·½(rₖ + bⱼ − qⱼ)², where i, j and k all differ.
 
-    All arrays are [B]. `values` q is Q(s, a), and `bootstraps` b is γ·V(s′), or 0 at a terminal
-    step; no gradient flows into it. The loss has a minimum only for ξ < 1.
+    All arrays are [B]. `values` q is Q(s, a), and `bootstraps` b is γ·V(next s), or 0 where the
+    episode terminated; no gradient flows into it. The loss has a minimum only for ξ < 1.
     """
     implied = _implied_rewards(values, bootstraps)
     return correlated_agreement(key, _half_square, implied, jnp.asarray(rewards), xi, mask)

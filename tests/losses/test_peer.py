@@ -99,7 +99,7 @@ def test_td_loss_by_hand():
     assert value == pytest.approx(plain - 0.5 * peer)
     np.testing.assert_allclose(value_gradient, [-1 / 6, 1 / 2, 0], atol=1e-6)
     assert not bootstrap_gradient.any()
-    assert mean_over_draws(losses.peer_td_loss, *arguments) == pytest.approx(value, abs=0.02)
+    assert mean_over_draws(losses.peer_td_loss, *arguments) == pytest.approx(-1 / 3, abs=0.02)
     assert jax.jit(losses.peer_td_loss)(KEY, *arguments[:3], 0.0) == pytest.approx(plain)
 
 
