@@ -1,0 +1,148 @@
+"""Reward stages that corrupt rewards, and the two remedies: surrogate and peer rewards.
+
+Every method has the same three stages, so all can share a population. A stage that a method does
+not use gets coefficients that leave the rewards as they are.
+"""
+
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxhint.errors import InputError, unknown
+from jaxhint.losses import corrupt_rewards, peer_reward, surrogate_reward, symmetric_confusion
+from jaxhint.losses.noise import nearest_level
+from jaxhint.training.member import Member
+from jaxhint.training.rewards import Experience, RewardStage
+
+METHODS = ("true", "noisy", "surrogate", "surrogate-estimated", "peer")
+
+_CLASSIC_LEVELS = {"Acrobot": (-1.0, 0.0), "CartPole": (-1.0, 1.0), "MountainCar": (-1.0, 0.0)}
+_CELL_BITS = 12  # state-action pairs hash into 4,096 cells
+_BIN_WIDTH = 0.5  # of each coordinate of a vector observation
+_BLOCKS, _SHADE_WIDTH = 7, 16  # a frame counts as 7×7 blocks of 16 shades
+_CLEAN_VOTES = 100  # imagined for each level, so that the first few votes cannot sway an estimate
+_LARGEST_SURROGATE = 1e4  # beyond this, the matrix is as good as singular
+
+
+class Corruption(struct.PyTreeNode):
+    """Swaps each reward, with chance `rate`, for another level."""
+
+    levels: Array  # [L]
+    rate: ArrayLike
+
+    def __call__(self, key: Array, rewards: Array, experience: Experience) -> tuple[Self, Array]:
+        confusion = symmetric_confusion(len(self.levels), self.rate)
+        return self, corrupt_rewards(key, rewards, self.levels, confusion)
+
+
+class MajorityVote(struct.PyTreeNode):
+    """Estimates a confusion matrix, taking each cell's commonest reward for its true one."""
+
+    votes: Array  # [cells, L] how often each cell paid each level
+    pairs: Array  # [L, L] the same votes, summed over the cells that elect each level
+
+    def add(self, cells: Array, seen: Array) -> Self:
+        """Count the levels `seen` [N] in `cells` [N], at a cost that depends on N alone."""
+        votes = jnp.asarray(self.votes).at[cells, seen].add(1)
+        before, after = jnp.asarray(self.votes)[cells], votes[cells]
+        # A cell that appears several times must still change `pairs` only once.
+        repeats = (after - before).sum(1)[:, None, None]
+        change = ((self._by_winner(after) - self._by_winner(before)) / repeats).sum(0)
+        return self.replace(votes=votes, pairs=self.pairs + change.round().astype(jnp.int32))
+
+    def confusion(self) -> Array:
+        pairs = self.pairs + _CLEAN_VOTES * jnp.eye(len(self.pairs))
+        return pairs / pairs.sum(1, keepdims=True)
+
+    @staticmethod
+    def _by_winner(votes: Array) -> Array:
+        won = votes.argmax(1)[:, None] == jnp.arange(votes.shape[1])
+        return won[:, :, None] * votes[:, None, :]
+
+
+class Surrogate(struct.PyTreeNode):
+    """Undoes the noise in expectation, given its `rate` or by estimating its matrix."""
+
+    levels: Array  # [L]
+    rate: ArrayLike
+    estimated: ArrayLike
+    vote: MajorityVote
+
+    def __call__(self, key: Array, rewards: Array, experience: Experience) -> tuple[Self, Array]:
+        vote = self.vote.add(_cells(experience), nearest_level(rewards, self.levels).ravel())
+        known = symmetric_confusion(len(self.levels), self.rate)
+        confusion = jnp.where(self.estimated, vote.confusion(), known)
+        surrogate = surrogate_reward(rewards, self.levels, confusion)
+        usable = jnp.abs(surrogate) < _LARGEST_SURROGATE
+        return self.replace(vote=vote), jnp.where(usable, surrogate, rewards)
+
+
+class Peer(struct.PyTreeNode):
+    """Subtracts ξ times another of the rewards in the same call. A lone reward has no peer."""
+
+    xi: ArrayLike
+
+    def __call__(self, key: Array, rewards: Array, experience: Experience) -> tuple[Self, Array]:
+        if rewards.size == 1:
+            return self, rewards
+        return self, peer_reward(key, rewards.ravel(), self.xi).reshape(rewards.shape)
+
+
+def reward_levels(member: Member) -> tuple[float, ...]:
+    """The values that the member's reward can take once it is corrupted."""
+    if member.task:
+        return (0.0, 1.0)
+    game = str(member.settings.env).partition("-")[0]
+    return _CLASSIC_LEVELS.get(game, (-1.0, 0.0, 1.0))
+
+
+def noise_stages(member: Member, levels: tuple[float, ...]) -> tuple[RewardStage, ...]:
+    """One member's stages. Their structure and shapes depend on `len(levels)` alone."""
+    method, settings, count = member.method, member.settings, len(levels)
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    # The symmetric matrix's smallest eigenvalue is 1 − noise·L / (L − 1).
+    singular = abs(1 - settings.noise * count / (count - 1)) <= 2 / _LARGEST_SURROGATE
+    if method == "surrogate" and singular:
+        raise InputError(
+            f"noise: at {settings.noise:g}, rewards with {count} levels carry no signal, "
+            "so `surrogate` cannot invert the confusion matrix"
+        )
+    lone_rewards = settings.experiment == "ppo" and settings.ppo.envs * settings.ppo.rollout == 1
+    if method == "peer" and lone_rewards:
+        raise InputError("`peer` needs ppo.envs × ppo.rollout to be at least 2")
+    values = jnp.array(levels, jnp.float32)
+    vote = MajorityVote(
+        votes=jnp.zeros((2**_CELL_BITS, count), jnp.int32),
+        pairs=jnp.zeros((count, count), jnp.int32),
+    )
+    return (
+        Corruption(values, rate=0.0 if method == "true" else settings.noise),
+        Surrogate(
+            values,
+            rate=settings.noise if method == "surrogate" else 0.0,
+            estimated=method == "surrogate-estimated",
+            vote=vote,
+        ),
+        Peer(xi=settings.xi if method == "peer" else 0.0),
+    )
+
+
+def _cells(experience: Experience) -> Array:
+    """The cell of each discretised state-action pair: [T·E]."""
+    observations, steps = experience.observations, experience.actions.size
+    if observations.ndim == 3:
+        bins = jnp.floor(observations / _BIN_WIDTH).astype(jnp.int32)
+    else:
+        side = observations.shape[-1] // _BLOCKS
+        blocks = observations[:, :, -1].reshape(steps, _BLOCKS, side, _BLOCKS, side)
+        bins = blocks.sum(2, jnp.int32).sum(3) // (side**2 * _SHADE_WIDTH)
+    codes = jnp.column_stack([bins.reshape(steps, -1), experience.actions.ravel()])
+    # Multiply-shift hashing: the top bits of a sum of products with random odd numbers.
+    odd = np.random.default_rng(0).integers(2**32, size=codes.shape[1], dtype=np.uint32) | 1
+    hashes = (codes.astype(jnp.uint32) * odd).sum(1, jnp.uint32)
+    return (hashes >> (32 - _CELL_BITS)).astype(jnp.int32)
