@@ -20,6 +20,9 @@ from jaxhint.envs.worker import Worker
 from jaxhint.errors import InputError
 from jaxhint.runtime import cores
 
+# This game thinks for longer than a frame, and ALE's states leave out a frame under way.
+_UNSAVABLE = ("tic_tac_toe_3d",)
+
 
 @dataclasses.dataclass(frozen=True)
 class Slot:
@@ -145,7 +148,8 @@ def _rules(protocol: settings.SavedStart) -> Rules:
 
 def _starts(tasks: Sequence[Task], rules: Rules) -> tuple[Start, ...]:
     for game in {task.game for task in tasks}:
-        check_game(game)
+        if check_game(game) in _UNSAVABLE:
+            raise InputError(f"ALE cannot save the state of {game!r}, so it has no saved starts")
     for task in tasks:
         if task.max_steps <= rules.idle_steps[1]:
             raise InputError(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator
 
 from jaxhint import files
 from jaxhint.data.text import words
@@ -98,22 +98,29 @@ def _clean(text: str, limit: int) -> str:
     return text
 
 
+def _listed(form: str) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        if not isinstance(value, list) or not value:
+            raise InputError(f"give a list of at least one, as in {form}")
+        return value
+
+    return BeforeValidator(check)
+
+
 class _TaskFile(Record):
-    task: Annotated[tuple[dict[str, Any], ...], Field(min_length=1)]
+    task: Annotated[tuple[dict[str, Any], ...], _listed("[[task]]")]
 
 
 class _Entry(Record):
     name: Annotated[str, AfterValidator(lambda name: _clean(name, MAX_NAME_CHARACTERS))]
     game: Annotated[str, AfterValidator(check_game)]
-    hints: tuple[Annotated[str, AfterValidator(clean_hint)], ...]
+    hints: Annotated[tuple[Annotated[str, AfterValidator(clean_hint)], ...], _listed('["go left"]')]
     goal: dict[str, Any]
     start: str | None = None
     max_steps: Count = Task.max_steps
 
 
 def _build_task(entry: _Entry, folder: Path) -> Task:
-    if not entry.hints:
-        raise InputError("hints: give at least one")
     with located("start"):
         start = None if entry.start is None else read_start(folder / entry.start)
     with located("goal"):
