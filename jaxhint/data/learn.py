@@ -72,6 +72,8 @@ def read_descriptions(folder: Path) -> Descriptions:
             clip = _Clip.from_range(name)
             if clip not in actions:
                 raise InputError(f"{name} has no actions in {labels.name}")
+            if "\t" in sentence.strip():
+                raise InputError("has more than two columns, the clip and its sentence")
             with located("sentence"):
                 sentences.append(clean_hint(sentence))
             described.append(clip)

@@ -115,6 +115,14 @@ def _judge(console: Console, goal: Goal | None, lives_before: int) -> tuple[bool
 class Player:
     """One environment, which writes what it sees into its own `result_dtype` record."""
 
+    # Set by `reset` or `restore`.
+    _random: np.random.Generator
+    _task: int
+    _steps: int
+    _lives: int
+    _moment: Moment
+    _state: State  # where the moment ends
+
     def __init__(
         self, starts: Sequence[Start], seed: int, rules: Rules, openings: Openings, result: np.void
     ) -> None:

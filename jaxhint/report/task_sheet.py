@@ -22,7 +22,7 @@ _HINTS_SHOWN = 6
 _LINE_CHARACTERS = 46
 # In inches. Atari pixels are wider than tall: the screen was 4:3.
 _PANEL_WIDTH, _PANEL_HEIGHT, _MARGIN, _TITLE, _LINE = 3.2, 2.4, 0.15, 0.3, 0.165
-# Montezuma's hero in pixels. His left edge is at column x, and his top at row _TOP_AT_0 - y.
+# Montezuma's hero in pixels. His left edge is at column x - 1, and his top at row _TOP_AT_0 - y.
 _HERO_WIDTH, _HERO_HEIGHT, _TOP_AT_0 = 8, 20, 308
 
 
@@ -56,7 +56,7 @@ def goal_box(task: Task) -> tuple[int, int, int, int] | None:
     across, up = (task.goal.bounds(MONTEZUMA_ADDRESSES[axis]) for axis in "xy")
     if across is None and up is None:
         return None
-    left, right = (across[0], across[1] + _HERO_WIDTH) if across else (0, SCREEN_WIDTH)
+    left, right = (across[0] - 1, across[1] - 1 + _HERO_WIDTH) if across else (0, SCREEN_WIDTH)
     top, bottom = (
         (_TOP_AT_0 - up[1], _TOP_AT_0 - up[0] + _HERO_HEIGHT) if up else (0, SCREEN_HEIGHT)
     )

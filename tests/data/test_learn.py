@@ -48,7 +48,7 @@ def scratch(tmp_path_factory):
 @given(
     mark=st.sampled_from(["", "\ufeff"]),
     ending=st.text(" \t\r\n", max_size=3).map(lambda blank: f"{blank}\n{blank}"),
-    gap=st.text(" \t", min_size=1, max_size=3),
+    gap=st.text(" \xa0", min_size=1, max_size=3),
     form=st.sampled_from(["NFC", "NFD"]),
 )
 def test_descriptions_read_the_same_however_they_were_saved(scratch, mark, ending, gap, form):
@@ -79,6 +79,7 @@ def test_edited_descriptions_are_read_or_refused(scratch, at, cut, typed, in_lab
         ("1100-1250", "1150-1300", "annotations.txt, line 3: 249/1150-1300.mp4 has no actions"),
         ("1100-1250", "1100-1200", "line 3: 249/1100-1200.mp4 spans 100 frames"),
         ("stand still", "", "annotations.txt, line 2: sentence: is empty"),
+        ("still", "still\tchecked", "line 2: has more than two columns"),
         ("\tstand", ",stand", "line 2: expected TRAJECTORY/START-END.mp4 and a tab"),
         (ANNOTATIONS, "\n", "annotations.txt: is empty"),
     ],
