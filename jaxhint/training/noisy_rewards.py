@@ -46,13 +46,15 @@ class MajorityVote(struct.PyTreeNode):
     pairs: Array  # [L, L] the same votes, summed over the cells that elect each level
 
     def add(self, cells: Array, seen: Array) -> Self:
-        """Count the levels `seen` [N] in `cells` [N], at a cost that depends on N alone."""
+        """Count the levels `seen` [N] in `cells` [N]."""
         votes = jnp.asarray(self.votes).at[cells, seen].add(1)
-        before, after = jnp.asarray(self.votes)[cells], votes[cells]
-        # A cell that appears several times must still change `pairs` only once.
-        repeats = (after - before).sum(1)[:, None, None]
-        change = ((self._by_winner(after) - self._by_winner(before)) / repeats).sum(0)
-        return self.replace(votes=votes, pairs=self.pairs + change.round().astype(jnp.int32))
+        if len(cells) > 1:
+            return self.replace(votes=votes, pairs=self._by_winner(votes))
+        # DQN votes at every step, and cannot afford to recount the other cells.
+        after = votes[cells]
+        before = after - (seen == jnp.arange(votes.shape[1]))
+        pairs = self.pairs + self._by_winner(after) - self._by_winner(before)
+        return self.replace(votes=votes, pairs=pairs)
 
     def confusion(self) -> Array:
         pairs = self.pairs + _CLEAN_VOTES * jnp.eye(len(self.pairs))
@@ -61,7 +63,7 @@ class MajorityVote(struct.PyTreeNode):
     @staticmethod
     def _by_winner(votes: Array) -> Array:
         won = votes.argmax(1)[:, None] == jnp.arange(votes.shape[1])
-        return won[:, :, None] * votes[:, None, :]
+        return (won[:, :, None] * votes[:, None, :]).sum(0)
 
 
 class Surrogate(struct.PyTreeNode):
@@ -100,6 +102,10 @@ def reward_levels(member: Member) -> tuple[float, ...]:
     return _CLASSIC_LEVELS.get(game, (-1.0, 0.0, 1.0))
 
 
+def peer_weight(member: Member) -> float:
+    return member.settings.xi if member.method == "peer" else 0.0
+
+
 def noise_stages(member: Member, levels: tuple[float, ...]) -> tuple[RewardStage, ...]:
     """One member's stages. Their structure and shapes depend on `len(levels)` alone."""
     method, settings, count = member.method, member.settings, len(levels)
@@ -128,7 +134,7 @@ def noise_stages(member: Member, levels: tuple[float, ...]) -> tuple[RewardStage
             estimated=method == "surrogate-estimated",
             vote=vote,
         ),
-        Peer(xi=settings.xi if method == "peer" else 0.0),
+        Peer(peer_weight(member)),
     )
 
 

@@ -1,0 +1,54 @@
+"""DQN's action values for vector observations.
+
+The layers are so small that, vmapped over members, their speed on a CPU depends on layout and on
+the number of kernels launched. Hence one sample a column, and a single array a layer.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+
+@jax.custom_vjp
+def _affine(weights: Array, x: Array) -> Array:
+    """W·x + b, where b is the last column of `weights`."""
+    return _affine_forward(weights, x)[0]
+
+
+def _affine_forward(weights: Array, x: Array) -> tuple[Array, tuple[Array, Array]]:
+    padded = jnp.pad(x, ((0, 1), (0, 0)), constant_values=1)
+    return weights @ padded, (weights, padded)
+
+
+def _affine_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    weights, padded = saved
+    # Left alone, XLA:CPU folds the transpose into the product, which then runs three times slower.
+    transposed = jax.lax.optimization_barrier(weights[:, :-1].T)
+    return gradient @ padded.T, transposed @ gradient
+
+
+_affine.defvjp(_affine_forward, _affine_backward)
+
+
+def _glorot_without_bias(key: Array, outputs: int, inputs: int) -> Array:
+    return jnp.pad(nn.initializers.glorot_uniform()(key, (outputs, inputs)), ((0, 0), (0, 1)))
+
+
+class QNetwork(nn.Module):
+    hidden: tuple[int, ...]
+    num_actions: int
+
+    @nn.compact
+    def __call__(self, observations: Array, dueling: ArrayLike) -> Array:
+        """Observations [D, B] to values [A, B].
+
+        `dueling` may be traced: the state's value is always computed, and a plain head ignores it.
+        """
+        x = observations
+        for depth, width in enumerate((*self.hidden, 1 + self.num_actions)):
+            weights = self.param(f"layer_{depth}", _glorot_without_bias, width, len(x))
+            x = _affine(weights, nn.relu(x) if depth else x)
+        value, advantages = x[0], x[1:]
+        return advantages + jnp.where(dueling, value - sum(advantages) / self.num_actions, 0)
