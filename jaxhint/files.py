@@ -1,6 +1,7 @@
 """Reading users' files, writing ours whole or not at all, and the cache folder."""
 
 import hashlib
+import json
 import os
 import tomllib
 import uuid
@@ -64,3 +65,8 @@ def atomic(path: Path) -> Iterator[Path]:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")

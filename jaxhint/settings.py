@@ -1,6 +1,8 @@
 """Every setting of one member, with its type, range and default."""
 
-from typing import Annotated, Literal
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -18,6 +20,8 @@ class Network(Record):
     """Hidden widths on vector observations."""
     gru: Natural = 128
     """Width of the GRU; 0 makes the policy feed-forward."""
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    """Precision of the convolutions and the dense layer. Weights are always float32."""
 
 
 class Atari(Record):
@@ -106,6 +110,8 @@ class SSI(Record):
     """On EnvPool, H writes a new hint after this many steps."""
     hints: Literal["decoder", "published"] = "decoder"
     """On saved starts: hints from H, or the 499 published pairs, which need `data`."""
+    temperature: Weight = 0.7
+    """Temperature at which H samples its hints; 0 is greedy."""
     noise: Fraction = 0.0
     """Share of hints swapped for another state's."""
 
@@ -184,3 +190,40 @@ class Settings(Record):
     decoder: Decoder = Decoder()
     cloning: Cloning = Cloning()
     co_training: CoTraining = CoTraining()
+
+
+# These name files. A study has one of each, known by its checksum, so the files may move.
+PATHS = ("data", "initial_policy", "cloning.demonstrations", "cloning.expert")
+
+
+def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """{"ppo": {"clip": 0.1}} as {"ppo.clip": 0.1}."""
+    flat = {}
+    for key, value in tables.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `flatten`."""
+    tables: dict[str, Any] = {}
+    for key, value in flat.items():
+        *outer, last = key.split(".")
+        functools.reduce(lambda table, name: table.setdefault(name, {}), outer, tables)[last] = (
+            value
+        )
+    return tables
+
+
+@functools.lru_cache(maxsize=2**14)
+def as_flat(settings: Settings) -> Mapping[str, Any]:
+    """Every setting by its dotted name, as JSON holds it."""
+    return flatten(settings.model_dump(mode="json"))
+
+
+def within(key: str, names: Iterable[str]) -> bool:
+    """Whether a dotted key is one of `names`, or lies in a table that is."""
+    return any(key == name or key.startswith(f"{name}.") for name in names)

@@ -35,6 +35,9 @@ class Environments(Protocol):
 
     def step(self, actions: np.ndarray) -> Step: ...
 
+    def screens(self) -> np.ndarray:
+        """What a person would see now: uint8 [N, height, width, 3]."""
+
     def snapshot(self) -> np.ndarray:
         """The whole state as a uint8 vector; empty if this back end cannot save it."""
 
