@@ -1,0 +1,46 @@
+"""The reward classifier R: how well do these action frequencies fit this sentence?"""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jaxhint.data.text import Vocabulary
+
+NUM_ACTIONS = 18
+WIDTH = 128
+
+
+class SentenceEncoder(nn.Module):
+    vocabulary_size: int
+
+    @nn.compact
+    def __call__(self, tokens: Array) -> Array:
+        """Word ids [N, L] to [N, 128]: the mean of the LSTM's outputs over the words."""
+        words = nn.Embed(self.vocabulary_size, 64, embedding_init=nn.initializers.normal(0.5))
+        outputs = nn.RNN(nn.OptimizedLSTMCell(WIDTH))(words(tokens))
+        spoken = (tokens != Vocabulary.PAD)[..., None]
+        return (outputs * spoken).sum(-2) / jnp.maximum(spoken.sum(-2), 1)
+
+
+class Relevance(nn.Module):
+    """The part of R that runs at every step. A sentence is encoded only once."""
+
+    @nn.compact
+    def __call__(self, sentence: Array, frequencies: Array) -> Array:
+        """An encoded sentence [..., 128] and frequencies [..., 18] to the logit of "related"."""
+        # The root spreads out the small shares that rare actions, such as jumps, take.
+        actions = jnp.tanh(nn.Dense(WIDTH)(4 * jnp.sqrt(frequencies)))
+        hidden = nn.Dense(WIDTH)(sentence) + nn.Dense(WIDTH)(actions) + 4 * sentence * actions
+        return nn.Dense(1)(nn.relu(hidden))[..., 0]
+
+
+class RewardClassifier(nn.Module):
+    vocabulary_size: int
+
+    def setup(self) -> None:
+        self.encode = SentenceEncoder(self.vocabulary_size)
+        self.relevance = Relevance()
+
+    def __call__(self, tokens: Array, frequencies: Array) -> Array:
+        """Sentences [N, L], each with K frequency vectors [N, K, 18], to logits [N, K]."""
+        return self.relevance(self.encode(tokens)[:, None], frequencies)
