@@ -1,6 +1,7 @@
 """What the sweep runner needs from anything that trains."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -18,7 +19,9 @@ class Evaluation(NamedTuple):
 class Job(Protocol):
     """A population in training. It knows nothing of folders, signals or progress bars."""
 
-    steps: int  # taken so far by each member
+    @property
+    def steps(self) -> int:
+        """Taken so far by each member."""
 
     @property
     def finished(self) -> bool: ...
@@ -44,3 +47,11 @@ class Learner(Job, Protocol):
     """A job whose members are agents."""
 
     def evaluate(self) -> Evaluation: ...
+
+
+@runtime_checkable
+class Exporter(Job, Protocol):
+    """A job whose product can be saved."""
+
+    def export(self) -> Sequence[Any]:
+        """One `models.Model` for each member."""

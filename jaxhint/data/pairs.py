@@ -1,0 +1,69 @@
+"""Related and unrelated pairs of a sentence and action frequencies, made as LEARN makes them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxhint.data.corpus import Corpus
+from jaxhint.envs.ale import ACTION_NAMES
+from jaxhint.errors import InputError
+
+_MOVES = slice(2, 6)  # up, right, left, down
+_MIN_MOVES = 5
+
+
+class Spans(NamedTuple):
+    """Random parts of clips in which the player moves."""
+
+    own: np.ndarray  # [n] a sentence about that clip
+    other: np.ndarray  # [n] a sentence about another clip
+    frequencies: np.ndarray  # [n, 18]
+
+
+class Pairs(NamedTuple):
+    sentence: np.ndarray  # [n]
+    frequencies: np.ndarray  # [n, 18]
+    related: np.ndarray  # [n] bool
+
+
+def draw_spans(corpus: Corpus, count: int, rng: np.random.Generator) -> Spans:
+    totals = np.eye(len(ACTION_NAMES), dtype=np.int16)[corpus.clips].cumsum(1, dtype=np.int16)
+    totals = np.pad(totals, ((0, 0), (1, 0), (0, 0)))
+    moving = np.flatnonzero(totals[corpus.clip, -1, _MOVES].sum(-1) >= _MIN_MOVES)
+    if len(np.unique(corpus.clip[moving])) < 2:
+        raise InputError(
+            f"R needs two or more clips with movement in each part of the {corpus.source}"
+        )
+    own, counts = np.zeros(count, int), np.zeros((count, len(ACTION_NAMES)), np.float32)
+    while (redraw := np.flatnonzero(counts[:, _MOVES].sum(1) < _MIN_MOVES)).size:
+        own[redraw] = rng.choice(moving, len(redraw))
+        start, end = np.sort(rng.integers(totals.shape[1], size=(2, len(redraw))), axis=0)
+        clip = corpus.clip[own[redraw]]
+        counts[redraw] = totals[clip, end] - totals[clip, start]
+    other = own.copy()
+    while (redraw := np.flatnonzero(corpus.clip[other] == corpus.clip[own])).size:
+        other[redraw] = rng.integers(len(corpus.clip), size=len(redraw))
+    return Spans(own, other, counts / counts.sum(1, keepdims=True))
+
+
+def make_pairs(spans: Spans, rng: np.random.Generator) -> Pairs:
+    """Each span as a positive, and a negative: another clip's sentence, or random frequencies."""
+    count = len(spans.own)
+    swapped = np.arange(count) % 2 == 0
+    random = rng.random(spans.frequencies.shape, np.float32)
+    random /= random.sum(1, keepdims=True)
+    return Pairs(
+        np.concatenate([spans.own, np.where(swapped, spans.other, spans.own)]),
+        np.concatenate([spans.frequencies, np.where(swapped[:, None], spans.frequencies, random)]),
+        np.arange(2 * count) < count,
+    )
+
+
+def group_by(labels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """All indices, in rows of at most `size` that share a label; -1 fills the rest."""
+    order = np.lexsort((rng.random(len(labels)), labels))
+    rank = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    row = np.cumsum(rank % size == 0) - 1
+    groups = np.full((row[-1] + 1, size), -1)
+    groups[row, rank % size] = order
+    return groups

@@ -1,0 +1,155 @@
+"""Fitting the reward classifier R and the hint decoder H."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from jaxhint.data import bundled
+from jaxhint.data.corpus import Corpus, described_actions, described_frames
+from jaxhint.data.grounding import is_grounded
+from jaxhint.data.pairs import draw_spans, group_by, make_pairs
+from jaxhint.data.text import Vocabulary
+from jaxhint.losses import exact_peer_bc_loss
+from jaxhint.networks.classifier import NUM_ACTIONS, RewardClassifier
+from jaxhint.networks.decoder import HintDecoder
+from jaxhint.networks.policy import Observations
+from jaxhint.settings import SSI
+from jaxhint.training.job import Tree
+from jaxhint.training.member import Member, keys
+from jaxhint.training.models import Classifier, Decoder
+from jaxhint.training.population import ObservationSet, over_members
+from jaxhint.training.supervised import Fit
+
+_SENTENCES, _PAIRS_EACH = 64, 16  # an update of R; the LSTM runs once for a sentence's pairs
+_FRAMES = 64  # an update of H
+_WORD_DROPOUT = 0.1
+_EXAMPLES = 256
+_HELD_OUT_SPANS = 20_000
+
+
+def _classifier_loss(network: Any, params: Tree, batch: Any) -> tuple[Array, dict[str, Array]]:
+    tokens, frequencies, related, present, xi = batch
+    logits = network.apply(params, tokens, frequencies).ravel()
+    two_way = jnp.stack([jnp.zeros_like(logits), logits], -1)
+    loss = exact_peer_bc_loss(two_way, related.ravel().astype(int), xi, present.ravel())
+    return loss, {"loss": loss}
+
+
+def _decoder_loss(network: Any, params: Tree, batch: Any) -> tuple[Array, dict[str, Array]]:
+    _, tokens = batch
+    losses = optax.softmax_cross_entropy_with_integer_labels(network.apply(params, *batch), tokens)
+    # The words, and the first padding, which ends the sentence.
+    counted = jnp.cumsum(tokens == Vocabulary.PAD, axis=1) <= 1
+    loss = losses.mean(where=counted)
+    return loss, {"loss": loss}
+
+
+def _initialise(network: Any, key: Array, *inputs: Any) -> Tree:
+    return network.init(key, *inputs)
+
+
+def _first(params: Tree) -> Tree:
+    return jax.tree.map(lambda x: np.array(x)[0], params)
+
+
+class ClassifierFit(Fit):
+    def __init__(self, member: Member) -> None:
+        settings, rng = member.settings.classifier, member.rng("pairs")
+        corpus, self._held_out = described_actions(member.settings.data)
+        swapped = rng.random(len(corpus.clip)) < settings.noise
+        sentences = np.where(swapped, rng.permutation(corpus.sentences), corpus.sentences)
+        corpus = dataclasses.replace(corpus, sentences=sentences)
+        pairs = make_pairs(draw_spans(corpus, settings.pairs // 2, rng), rng)
+        groups = group_by(pairs.sentence, _PAIRS_EACH, rng)
+        vocabulary = Vocabulary.build(sentences.tolist())
+        tokens = vocabulary.encode(sentences.tolist())
+        self._about = {
+            "source": corpus.source,
+            "vocabulary": vocabulary.words,
+            "examples": rng.choice(sentences, _EXAMPLES).tolist(),
+        }
+
+        def draw(update: int) -> tuple[np.ndarray, ...]:
+            rng = member.rng("batches", update)
+            rows = rng.choice(groups, (1, _SENTENCES))
+            words = tokens[pairs.sentence[rows[..., 0]]]
+            # Hints will hold words that R has never seen.
+            dropped = (rng.random(words.shape) < _WORD_DROPOUT) & (words != Vocabulary.PAD)
+            words[dropped] = Vocabulary.UNKNOWN
+            xi = np.float32([settings.xi])
+            return words, pairs.frequencies[rows], pairs.related[rows], rows >= 0, xi
+
+        network = RewardClassifier(len(vocabulary))
+        initialise = over_members(1, _initialise, network)
+        params = initialise(
+            keys([member], "weights"), tokens[None, :1], np.zeros((1, 1, 1, NUM_ACTIONS))
+        )
+        super().__init__(
+            network, _classifier_loss, params, np.array([3e-3]), draw, settings.updates
+        )
+
+    def export(self) -> list[Classifier]:
+        model = Classifier(_first(self.weights.params), self._about)
+        return [Classifier(model.params, model.about | score_classifier(model, self._held_out))]
+
+
+def score_classifier(classifier: Classifier, corpus: Corpus) -> dict[str, float]:
+    """Accuracy on pairs, and how often a clip's own sentence strictly outscores another clip's."""
+    rng = np.random.default_rng(0)
+    spans = draw_spans(corpus, _HELD_OUT_SPANS, rng)
+    pairs = make_pairs(spans, rng)
+    encoded = classifier.encode(corpus.sentences.tolist())
+    predicted = classifier.relate(encoded[pairs.sentence], pairs.frequencies) > 0
+    own, other = (classifier.relate(encoded[i], spans.frequencies) for i in spans[:2])
+    return {
+        "accuracy": float(np.mean(predicted == pairs.related)),
+        "ranking": float(np.mean(own > other)),
+    }
+
+
+class DecoderFit(Fit):
+    def __init__(self, member: Member) -> None:
+        corpus = described_frames(member.settings.data)
+        vocabulary = Vocabulary.build(corpus.sentences.tolist())
+        tokens = vocabulary.encode(corpus.sentences.tolist())
+        self._about = {"source": corpus.source, "vocabulary": vocabulary.words}
+        self._example_frames = corpus.clips[
+            member.rng("examples").choice(corpus.clip, _EXAMPLES), 0
+        ]
+        moments = corpus.clips.shape[1]
+        frames = ObservationSet(corpus.clips.reshape(1, -1, 1, *corpus.clips.shape[2:]))
+
+        def draw(update: int) -> tuple[Observations, np.ndarray]:
+            rng = member.rng("batches", update)
+            rows = rng.integers(len(tokens), size=(1, _FRAMES))
+            picked = corpus.clip[rows] * moments + rng.integers(moments, size=rows.shape)
+            return frames.pick(picked), tokens[rows]
+
+        network = HintDecoder(len(vocabulary))
+        example = Observations(corpus.clips[None, :1, :1]), tokens[None, :1]
+        params = over_members(1, _initialise, network)(keys([member], "weights"), *example)
+        updates = member.settings.decoder.updates
+        super().__init__(network, _decoder_loss, params, np.array([3e-3]), draw, updates)
+
+    def export(self) -> list[Decoder]:
+        model = Decoder(_first(self.weights.params), self._about)
+        temperature = SSI().temperature
+        examples = {"examples": model(self._example_frames, temperature)}
+        return [Decoder(model.params, model.about | score_decoder(model, temperature) | examples)]
+
+
+def score_decoder(decoder: Decoder, temperature: float) -> dict[str, float]:
+    """The share of hints on held-out bundled states that name only things in the room, and the
+    same for hints paired with shuffled states."""
+    held_out = bundled.load_clips().held_out
+    frames, ram = (moments[held_out, 0] for moments in bundled.render_frames())
+    hints, shuffled = decoder(frames, temperature), np.random.default_rng(0).permutation(ram)
+    return {
+        "grounded": float(np.mean(list(map(is_grounded, hints, ram)))),
+        "grounded_shuffled": float(np.mean(list(map(is_grounded, hints, shuffled)))),
+    }

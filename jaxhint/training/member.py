@@ -1,0 +1,47 @@
+"""A member is one independent run. Its randomness depends on its seed, task and hint alone."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from jaxhint.envs.tasks import Task
+from jaxhint.settings import Settings
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Member:
+    method: str
+    seed: int
+    settings: Settings
+    task: Task | None = None
+    hint: str | None = None
+
+    @property
+    def sees_frames(self) -> bool:
+        return self.settings.env is None or self.settings.env.endswith("-v5")
+
+    def rng(self, purpose: str, *counters: int) -> np.random.Generator:
+        """A stream that is named, not stored, so that a resumed run draws the same numbers."""
+        name = f"{purpose}/{self.task.name if self.task else ''}/{self.hint or ''}"
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode()), *counters])
+
+
+def keys(members: Sequence[Member], purpose: str) -> np.ndarray:
+    """A raw JAX key for each member: uint32 [members, 2]."""
+    return np.stack([m.rng(purpose).integers(2**32, size=2, dtype=np.uint32) for m in members])
+
+
+def stack(members: Sequence[Member], build: Callable[[Member], T]) -> T:
+    """Each member's pytree, along a leading member axis. Python floats become float32."""
+
+    def join(*leaves: object) -> np.ndarray:
+        stacked = np.stack([np.asarray(leaf) for leaf in leaves])
+        return stacked.astype(jax.dtypes.canonicalize_dtype(stacked.dtype), copy=False)
+
+    return jax.tree.map(join, *map(build, members))

@@ -1,0 +1,218 @@
+"""PPO, recurrent or feed-forward, for a population."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxhint.envs.tasks import Task
+from jaxhint.errors import InputError
+from jaxhint.losses.ppo import gae, ppo_loss
+from jaxhint.networks.policy import Observations, Policy
+from jaxhint.settings import Settings
+from jaxhint.training.acting import Actor, evaluate_policy, initial_params
+from jaxhint.training.descent import StepSize, descend, with_moments
+from jaxhint.training.episodes import open_environments
+from jaxhint.training.job import Evaluation, Metrics, Tree
+from jaxhint.training.member import Member, keys, stack
+from jaxhint.training.models import Agent, load_weights
+from jaxhint.training.population import over_members, to_devices
+from jaxhint.training.rewards import Experience, RewardStage, apply_stages
+from jaxhint.training.rollout import Rollout, Trajectory
+
+
+class Coefficients(NamedTuple):
+    """The settings that may differ within a population. Each is a traced scalar."""
+
+    gamma: Any
+    gae_lambda: Any
+    clip: Any
+    value_weight: Any
+    entropy_weight: Any
+
+
+class Samples(NamedTuple):
+    """A rollout ready for the loss. Each field is [T·E, ...], time-major."""
+
+    first: Array
+    carries: Array
+    actions: Array
+    log_probs: Array
+    advantages: Array
+    returns: Array
+
+
+class Minibatch(NamedTuple):
+    observations: Observations
+    rows: Array  # [L, B] B sequences of L consecutive samples
+    samples: Samples
+    coefficients: Coefficients
+
+
+def prepare(
+    stages: tuple[RewardStage, ...],
+    key: Array,
+    update: Array,
+    coefficients: Coefficients,
+    trajectory: Trajectory,
+    hints: Array | None,
+) -> tuple[tuple[RewardStage, ...], Samples]:
+    """Pass the rewards through the stages, and turn them into advantages and returns."""
+    t: Any = trajectory
+    experience = Experience(t.observations, t.actions, t.first, hints)
+    stages, rewards = apply_stages(stages, jax.random.fold_in(key, update), t.rewards, experience)
+    discounts = coefficients.gamma, coefficients.gae_lambda
+    advantages = gae(rewards, t.values, t.next_values, t.terminated, t.truncated, *discounts)
+    samples = Samples(t.first, t.carries, t.actions, t.log_probs, advantages, advantages + t.values)
+    return stages, jax.tree.map(lambda x: x.reshape(rewards.size, *x.shape[2:]), samples)
+
+
+def replay_loss(policy: Policy, params: Tree, batch: Minibatch) -> tuple[Array, dict[str, Array]]:
+    picked = jax.tree.map(lambda x: x[batch.rows], batch.samples)
+    _, logits, values = policy.apply(params, picked.carries[0], batch.observations, picked.first)
+    return ppo_loss(
+        jnp.asarray(logits),
+        jnp.asarray(values),
+        picked.actions,
+        picked.log_probs,
+        picked.advantages,
+        picked.returns,
+        clip=batch.coefficients.clip,
+        value_weight=batch.coefficients.value_weight,
+        entropy_weight=batch.coefficients.entropy_weight,
+    )
+
+
+def sequences(settings: Settings) -> np.ndarray:
+    """The rollout's sample indices, cut into the sequences that minibatches hold: [count, L].
+
+    A GRU keeps each environment's steps together, and cuts them along time only as far as the
+    minibatches need. Without one, each sample stands alone.
+    """
+    ppo = settings.ppo
+    pieces = ppo.minibatches // math.gcd(ppo.envs, ppo.minibatches)
+    if ppo.rollout % pieces or ppo.envs * ppo.rollout < 2 * ppo.minibatches:
+        raise InputError(
+            f"ppo.minibatches: {ppo.envs} envs × {ppo.rollout} steps do not split into"
+            f" {ppo.minibatches} equal minibatches of two or more samples"
+        )
+    length = ppo.rollout // pieces if settings.network.gru else 1
+    return np.arange(ppo.rollout * ppo.envs).reshape(ppo.rollout, -1).T.reshape(-1, length)
+
+
+class Variation(NamedTuple):
+    """How a recipe departs from plain PPO on the true reward."""
+
+    stages: Callable[[Member], tuple[RewardStage, ...]] = lambda member: ()
+    initial: Sequence[Agent | None] = ()  # each member's starting weights
+    # SSI: the random starts, each member's steps for a hint, and a rollout's hints as Experience.hints
+    starts: tuple[Task, ...] = ()
+    segment: Sequence[int] | int = 0
+    narrate: Callable[[Trajectory, int], np.ndarray] | None = None
+    views: np.ndarray | None = None  # co-training: see Actor
+
+
+def _from_settings(record: Any, members: Sequence[Member]) -> Any:
+    return stack(members, lambda m: record(*(getattr(m.settings.ppo, f) for f in record._fields)))
+
+
+class PPOJob:
+    def __init__(self, members: Sequence[Member], variation: Variation | None = None) -> None:
+        self.members, self.settings, self.steps = members, members[0].settings, 0
+        self._variation = variation = variation or Variation()
+        self._sequences = sequences(self.settings)
+        self._stages = stack(members, variation.stages)
+        self._keys = keys(members, "reward stages")
+        self._coefficients = to_devices(_from_settings(Coefficients, members))
+        self._size = _from_settings(StepSize, members)
+        example = self._open()
+        params = load_weights(initial_params(self.policy, members, example), variation.initial)
+        self.weights = over_members(len(members), with_moments)(params)
+
+    def _open(self) -> np.ndarray:
+        """Start the environments, and return one observation."""
+        variation, count = self._variation, self.settings.ppo.envs
+        envs = open_environments(self.members, count, "training", self.steps, variation.starts)
+        observation = envs.reset()
+        self.policy = Policy(self.settings.network, envs.num_actions)
+        actor = Actor(self.policy, keys(self.members, "actions"), count, variation.views)
+        self.rollout = Rollout(envs, observation, actor, variation.segment)
+        return observation[0]
+
+    @property
+    def finished(self) -> bool:
+        return self.steps >= self.settings.steps
+
+    def advance(self) -> Metrics:
+        return self.learn(self.collect())
+
+    def collect(self) -> Trajectory:
+        return self.rollout.collect(self.weights.params, self.settings.ppo.rollout)
+
+    def step_size(self) -> StepSize:
+        left = 1 - self.steps / self.settings.steps if self.settings.ppo.anneal else 1
+        return self._size._replace(learning_rate=self._size.learning_rate * np.float32(left))
+
+    def learn(self, trajectory: Trajectory) -> Metrics:
+        count, batch = len(self.members), self._sequences.size
+        update, narrate = self.steps // batch, self._variation.narrate
+        hints = narrate(trajectory, update) if narrate else None
+        self._stages, samples = over_members(count, prepare)(
+            self._stages, self._keys, np.full(count, update), self._coefficients, trajectory, hints
+        )
+        frames = trajectory.observations
+        observations = self.rollout.actor.see(frames.reshape(count, batch, *frames.shape[3:]))
+        step = over_members(count, descend, replay_loss, self.policy, donate=True)
+        size, history = self.step_size(), []
+        # Calls are asynchronous: the host finds the next patches while the device works.
+        for rows in np.stack([self._minibatches(member, update) for member in self.members], 1):
+            picked = observations.pick(rows.reshape(count, -1))
+            minibatch = Minibatch(picked, rows, samples, self._coefficients)
+            self.weights, metrics = step(self.weights, size, minibatch)
+            history.append(metrics)
+        self.steps += batch
+        history = jax.device_get(history)
+        means = {name: np.mean([row[name] for row in history], 0) for name in history[0]}
+        return self.rollout.tally.flush() | means
+
+    def _minibatches(self, member: Member, update: int) -> np.ndarray:
+        """Sample indices for every gradient step of an update: [epochs · minibatches, L, B]."""
+        ppo, rng = self.settings.ppo, member.rng("minibatches", update)
+        shuffled = [
+            self._sequences[rng.permutation(len(self._sequences))] for _ in range(ppo.epochs)
+        ]
+        shape = ppo.epochs * ppo.minibatches, -1, self._sequences.shape[1]
+        return np.reshape(shuffled, shape).swapaxes(1, 2).astype(np.int32)
+
+    def evaluate(self) -> Evaluation:
+        params, views = self.weights.params, self._variation.views
+        return evaluate_policy(self.policy, params, self.members, views)
+
+    def export(self) -> list[Agent]:
+        return Agent.split(self.policy, self.weights.params)
+
+    def state(self) -> Tree:
+        return {
+            "steps": np.int64(self.steps),
+            "weights": self.weights,
+            "stages": self._stages,
+            "rollout": self.rollout.state(),
+        }
+
+    def restore(self, state: Tree) -> None:
+        self.steps = int(state["steps"])
+        self.weights, self._stages = to_devices(state["weights"]), state["stages"]
+        if state["rollout"]["envs"].size:
+            self.rollout.restore(state["rollout"])
+        else:
+            # New seeds, or the resumed run would replay the first run's opening episodes.
+            self.close()
+            self._open()
+        self.rollout.actor.step += self.steps // self.settings.ppo.envs
+
+    def close(self) -> None:
+        self.rollout.envs.close()
