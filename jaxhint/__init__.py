@@ -1,1 +1,42 @@
 """Train Atari agents from language hints and other weak supervision."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the losses, `--help` and emulator workers import no more than
+# they need.
+_HOMES = {
+    "InputError": "errors",
+    "bench": "commands.bench",
+    "dry_run": "commands.train",
+    "evaluate": "commands.evaluate",
+    "fetch_learn": "data.fetch",
+    "hint": "commands.language",
+    "load_classifier": "commands.language",
+    "load_decoder": "commands.language",
+    "load_policy": "commands.evaluate",
+    "make_start": "commands.tasks",
+    "read_run": "sweep.results",
+    "score": "commands.language",
+    "tasks": "commands.tasks",
+    "train": "commands.train",
+    "write_report": "report",
+}
+
+if TYPE_CHECKING:
+    from jaxhint import losses as losses
+    from jaxhint.commands.train import train as train
+
+
+def __getattr__(name: str) -> Any:
+    if name == "losses":
+        return importlib.import_module("jaxhint.losses")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxhint' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxhint.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return ["losses", *_HOMES]

@@ -1,0 +1,3 @@
+from jaxhint.cli import main
+
+raise SystemExit(main())

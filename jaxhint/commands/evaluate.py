@@ -1,0 +1,96 @@
+"""`jaxhint eval`, and saved policies."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxhint import runtime
+from jaxhint.envs.base import Environments, Step
+from jaxhint.errors import InputError, unknown
+from jaxhint.report.video import Film
+from jaxhint.schema import Count, Record
+from jaxhint.sweep.manifest import members_of
+from jaxhint.sweep.results import read_manifest
+from jaxhint.training.acting import evaluate_policy
+from jaxhint.training.member import Member
+from jaxhint.training.models import Agent
+
+
+class _Options(Record):
+    episodes: Count | None
+
+
+class _Enough(Exception):
+    """The film has reached its greatest length."""
+
+
+def load_policy(path: str | Path) -> Agent:
+    """A file from a run folder's `policies/` or `models/`."""
+    return Agent.load(path)
+
+
+def evaluate(
+    run: str | Path, member: str = "", episodes: int | None = None, video: bool = False
+) -> list[dict[str, Any]]:
+    """Play fresh episodes with the saved policy of each member whose id starts with `member`.
+
+    With `video`, each also gets a GIF in the run's `videos/`.
+    """
+    _Options.parse({"episodes": episodes})
+    runtime.prepare()
+    folder = Path(run).expanduser()
+    manifest = read_manifest(folder)
+    ids = [entry["id"] for entry in manifest["members"]]
+    saved = {
+        name: one
+        for name, one in zip(ids, members_of(manifest), strict=True)
+        if _policy_path(folder, name).is_file()
+    }
+    if not saved:
+        raise InputError(f"{folder}: no member has finished and saved a policy")
+    chosen = {name: one for name, one in saved.items() if name.startswith(member)}
+    if not chosen:
+        raise unknown("member", member, saved)
+    rows = []
+    for name, one in chosen.items():
+        agent = Agent.load(_policy_path(folder, name))
+        played = evaluate_policy(
+            agent.policy, agent.repeated(1), [one], episodes=episodes, purpose="eval command"
+        )
+        mean = float(played.returns.mean())
+        rows.append(
+            {
+                "id": name,
+                "episodes": played.returns.size,
+                "success_rate": mean if one.task else None,
+                "mean_return": mean,
+                "mean_length": float(played.lengths.mean()),
+            }
+        )
+        if video:
+            film(folder, name, one, folder / "videos" / f"{name}.gif")
+    return rows
+
+
+def film(folder: Path, name: str, member: Member, path: Path) -> None:
+    """One fresh episode of a member's saved policy, with its hint."""
+    agent = Agent.load(_policy_path(folder, name))
+    played = member.task.name if member.task else member.settings.env
+    reel = Film(member.hint or "", f"{member.method}, {played}, seed {member.seed}")
+
+    def watch(envs: Environments, observation: np.ndarray, step: Step, _: np.ndarray) -> None:
+        # After the last step the screen already shows the next episode.
+        if (not step.game_over[0] or not len(reel)) and not reel.add(envs.screens()[0]):
+            raise _Enough
+
+    with contextlib.suppress(_Enough):
+        evaluate_policy(
+            agent.policy, agent.repeated(1), [member], episodes=1, purpose="film", watch=watch
+        )
+    reel.save(path)
+
+
+def _policy_path(folder: Path, name: str) -> Path:
+    return folder / "policies" / f"{name}.npz"

@@ -1,0 +1,117 @@
+"""`jaxhint hint` and `jaxhint score`: looking inside H and R."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from jaxhint import __version__, runtime
+from jaxhint.data.images import frame_from_image
+from jaxhint.data.suites import load_tasks
+from jaxhint.envs.ale import NOOP, Console
+from jaxhint.envs.goals import MONTEZUMA
+from jaxhint.envs.recording import parse_actions
+from jaxhint.envs.tasks import clean_hint, read_start
+from jaxhint.errors import InputError
+from jaxhint.experiments import hints
+from jaxhint.experiments.recipe import M
+from jaxhint.files import cache_dir
+from jaxhint.places import located
+from jaxhint.schema import Natural, Record
+from jaxhint.settings import SSI, Settings
+from jaxhint.signals import deferred_signals
+from jaxhint.sweep.config import Run
+from jaxhint.sweep.manifest import checksums, digest
+from jaxhint.sweep.workspace import FolderWorkspace
+from jaxhint.training.models import Classifier, Decoder
+
+Location = str | Path | None
+
+
+class Score(NamedTuple):
+    relevance: float  # R's probability that the actions fit the sentence
+    unknown_words: list[str]
+
+
+class _Sampling(Record):
+    samples: Annotated[Natural, Field(le=1000)]
+    seed: Natural
+
+
+def load_decoder(model: Location = None, data: Location = None) -> Decoder:
+    """H from a file or a run folder. Without `model`, the default H for `data`, trained once."""
+    return _load(Decoder, "H", hints.decoder, model, data)
+
+
+def load_classifier(model: Location = None, data: Location = None) -> Classifier:
+    """R from a file or a run folder. Without `model`, the default R for `data`, trained once."""
+    return _load(Classifier, "R", hints.classifier, model, data)
+
+
+def _load(kind: type[M], name: str, obtain: Callable[..., M], model: Location, data: Location) -> M:
+    runtime.prepare()
+    if model is None:
+        settings = Settings(data=str(Path(data).expanduser().resolve()) if data else None)
+        sums = checksums(settings)
+        workspace = FolderWorkspace(
+            cache_dir() / "defaults" / digest(sums, __version__), sums, Run()
+        )
+        with deferred_signals():
+            return obtain(settings, workspace)
+    path = Path(model).expanduser()
+    found = sorted(path.glob(f"models/{name}-*.npz")) if path.is_dir() else [path]
+    if len(found) != 1:
+        advice = f"; name one of {', '.join(map(str, found))}" if found else ""
+        raise InputError(f"{path}: holds {len(found)} models of {name}{advice}")
+    return kind.load(found[0])
+
+
+def hint(
+    state: str | Path,
+    model: Location = None,
+    data: Location = None,
+    samples: int = 3,
+    seed: int = 0,
+    attention: Location = None,
+) -> list[str]:
+    """H's greedy hint, then sampled ones, for a task's name, a saved start or an image.
+
+    `attention` is a PNG in which to draw where H looked for each word of the first.
+    """
+    _Sampling.parse({"samples": samples, "seed": seed})
+    frame, decoder = _frame(state, data), load_decoder(model, data)
+    (greedy,), (looks,) = decoder.attend(frame[None])
+    if attention:
+        from jaxhint.report.attention import draw_attention
+
+        draw_attention(frame, greedy.split(), looks, Path(attention).expanduser())
+    repeated = np.repeat(frame[None], samples, 0)
+    return [greedy, *(decoder(repeated, SSI().temperature, seed) if samples else ())]
+
+
+def _frame(state: str | Path, data: Location) -> np.ndarray:
+    path, game = Path(state).expanduser(), MONTEZUMA
+    if path.suffix not in ("", ".npy"):
+        return frame_from_image(path)
+    start: Any = path.suffix and read_start(path)
+    if not start:
+        (task,) = load_tasks([str(state)], Path(data).expanduser() if data else None)
+        start, game = task.start, task.game
+    console = Console(game)
+    console.prepare(start)
+    console.act(NOOP)
+    return console.frame()
+
+
+def score(
+    sentence: str, actions: str | Sequence[int], model: Location = None, data: Location = None
+) -> Score:
+    """R for a sentence and actions, which are ALE numbers or text such as "DOWN*20 LEFT*5"."""
+    with located("sentence"):
+        sentence = clean_hint(sentence)
+    with located("actions"):
+        actions = parse_actions(actions) if isinstance(actions, str) else actions
+    classifier = load_classifier(model, data)
+    return Score(classifier(sentence, actions), classifier.vocabulary.unknown_words(sentence))

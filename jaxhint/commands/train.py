@@ -1,0 +1,122 @@
+"""`jaxhint train`."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxhint import runtime
+from jaxhint.commands.evaluate import film
+from jaxhint.errors import InputError
+from jaxhint.files import write_json
+from jaxhint.sweep import waves
+from jaxhint.sweep.config import Study, load_study
+from jaxhint.sweep.driver import warn
+from jaxhint.sweep.grid import expand
+from jaxhint.sweep.manifest import extend, members_of
+from jaxhint.sweep.results import FORMAT, RunResults, read_run
+from jaxhint.sweep.runner import claim, run_waves, stored_manifest, unfinished
+
+
+def train(
+    config: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    /,
+    *,
+    out: str | Path,
+    cluster: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Run a preset or a TOML file in the folder `out`, or resume it there; return the summary.
+
+    Settings are given as keywords, as in `seeds=[0, 1], ppo={"clip": 0.1}`, or by dotted name in
+    `overrides`. `cluster` is "slurm", or "local" to try the same path on this machine.
+    """
+    study, folder = load_study(config, {**(overrides or {}), **settings}), Path(out).expanduser()
+    if study.variants[0].experiment == "tie-breaking":
+        return _tie_breaking(study, folder)
+    runtime.prepare()
+    with claim(folder, study, expand(study)) as manifest:
+        try:
+            if (pending := unfinished(folder, manifest)) and cluster:
+                from jaxhint.sweep.cluster import submit
+
+                submit(folder, pending, cluster, study.axes.slurm, waves.parallel(study.axes.run))
+            elif pending:
+                run_waves(folder, pending)
+        finally:
+            results = read_run(folder)
+            write_json(folder / "summary.json", summary := results.summary())
+        _show(results, study)
+    return summary
+
+
+def _show(results: RunResults, study: Study) -> None:
+    from jaxhint.report import draw_curves, results_table
+
+    if study.axes.run.progress:
+        print(results_table([results]))
+    if failed := [member.id for member in results.members if member.failed]:
+        warn(f"{len(failed)} of {len(results.members)} members turned NaN, first {failed[0]}")
+    draw_curves([results], results.folder / "curves.png")
+    saved = [
+        (result.mean_return, -i)
+        for i, result in enumerate(results.members)
+        if result.mean_return is not None
+        and (results.folder / f"policies/{result.id}.npz").exists()
+    ]
+    if study.axes.run.video and saved:
+        best = -max(saved)[1]
+        member = members_of(dict(results.manifest))[best]
+        film(results.folder, results.members[best].id, member, results.folder / "agent.gif")
+
+
+def _tie_breaking(study: Study, folder: Path) -> dict[str, Any]:
+    from jaxhint.experiments import tie_breaking
+
+    if len(study.variants) > 1 or len(study.axes.seeds) > 1:
+        raise InputError("tie-breaking takes one seed and one value of each setting")
+    if stored_manifest(folder, allow="summary.json"):
+        raise InputError(f"{folder}: holds another study; choose another --out")
+    settings = study.variants[0]
+    outcomes = tie_breaking.simulate(study.axes.seeds[0], settings.steps, settings.xi)
+    print(tie_breaking.table(outcomes))
+    summary = {"format": FORMAT, "steps_per_second": None, "members": [], "tie_breaking": outcomes}
+    write_json(folder / "summary.json", summary)
+    return summary
+
+
+def dry_run(
+    config: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    /,
+    *,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> str:
+    """The members that `train` would run, their waves and their memory. Nothing is written."""
+    study = load_study(config, {**(overrides or {}), **settings})
+    if study.variants[0].experiment == "tie-breaking":
+        return "tie-breaking is a simulation, and has no members"
+    folder = Path(out).expanduser() if out else None
+    old = stored_manifest(folder) if folder else None
+    manifest = extend(old, study, expand(study))
+    members = members_of(manifest)
+    pending = unfinished(folder, manifest) if folder and old else range(len(manifest["waves"]))
+    swept = RunResults(Path(), manifest, (), 0).swept
+    lines, sizes = [], [0]
+    for wave in pending:
+        sizes.append(sum(waves.memory(members[i]) for i in manifest["waves"][wave]))
+        for entry in map(manifest["members"].__getitem__, manifest["waves"][wave]):
+            table = manifest["settings"][entry["settings"]]
+            values = [f"{key}={table[key]}" for key in swept if key in table]
+            hint = [repr(entry["hint"])] if entry["hint"] else []
+            lines.append("  ".join([f"wave {wave}", entry["id"], *values, *hint]))
+    at_once = waves.parallel(study.axes.run)
+    peak = runtime.BASE_BYTES + sum(sorted(sizes)[-at_once:])
+    total = (
+        f"{len(lines):,} of {len(members):,} members to run, {manifest['config']['steps']:,} steps"
+        f" each, in {len(pending):,} waves, {at_once} at a time;"
+        f" about {math.ceil(peak / 2**30 * 10) / 10} GB of memory"
+    )
+    return "\n".join([*lines, total])

@@ -1,0 +1,51 @@
+"""A GIF of an episode, with a caption."""
+
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from matplotlib import font_manager
+from PIL import Image, ImageDraw, ImageFont
+
+from jaxhint.files import atomic
+
+MAX_FRAMES = 900  # a minute
+_FRAME_MS, _LAST_FRAME_MS = 70, 1200
+_WIDTH, _LINE, _COLUMNS = 320, 16, 42
+
+
+class Film:
+    def __init__(self, hint: str, label: str) -> None:
+        lines = [*textwrap.wrap(hint, _COLUMNS), *textwrap.wrap(label, _COLUMNS)]
+        self._caption = Image.new("RGB", (_WIDTH, _LINE * len(lines) + 12))
+        font = ImageFont.truetype(font_manager.findfont("DejaVu Sans Mono"), 12)
+        pen = ImageDraw.Draw(self._caption)
+        pen.fontmode = "1"  # smoothing would spend the GIF's few colours
+        for row, line in enumerate(lines):
+            colour = "white" if row < len(textwrap.wrap(hint, _COLUMNS)) else "gray"
+            pen.text((8, 6 + _LINE * row), line, colour, font)
+        self._frames: list[Image.Image] = []
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def add(self, screen: np.ndarray) -> bool:
+        """Append a colour screen; return whether there is room for another."""
+        height = _WIDTH * screen.shape[0] // screen.shape[1]
+        frame = Image.new("RGB", (_WIDTH, height + self._caption.height))
+        frame.paste(Image.fromarray(screen).resize((_WIDTH, height), Image.Resampling.NEAREST))
+        frame.paste(self._caption, (0, height))
+        self._frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE))
+        return len(self) < MAX_FRAMES
+
+    def save(self, path: Path) -> None:
+        durations = [_FRAME_MS] * (len(self) - 1) + [_LAST_FRAME_MS]
+        with atomic(path) as scratch:
+            self._frames[0].save(
+                scratch,
+                "GIF",
+                append_images=self._frames[1:],
+                duration=durations,
+                loop=0,
+                optimize=False,
+            )

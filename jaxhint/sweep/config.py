@@ -1,0 +1,200 @@
+"""From a preset or file, and overrides, to a typed study."""
+
+import itertools
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from jaxhint.errors import InputError, unknown
+from jaxhint.files import read_toml
+from jaxhint.places import located
+from jaxhint.schema import Count, Natural, Positive, Record, Weight
+from jaxhint.settings import PATHS, Settings, as_flat, flatten, nest
+
+MAX_MEMBERS = 100_000
+_PACKAGE = Path(__file__).parent.parent
+# Inside the package once installed; beside it in a checkout.
+PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_DEFAULTS = as_flat(Settings())
+
+
+class Run(Record):
+    """How to run. None of this changes what is learned."""
+
+    population: Natural = 0
+    """Members in one vmapped population; 0 chooses by platform and memory."""
+    parallel: Natural = 0
+    """Populations in training at once; 0 chooses by platform."""
+    memory_gb: Positive | None = None
+    """Memory to plan for; unset means 70% of what the device has."""
+    checkpoint_seconds: Weight = 60.0
+    """Time between checkpoints."""
+    tensorboard: Annotated[bool, Field(strict=True)] = True
+    """Write TensorBoard logs."""
+    video: Annotated[bool, Field(strict=True)] = True
+    """End with a GIF of the best agent."""
+    progress: Annotated[bool, Field(strict=True)] = True
+    """Show progress bars and the results table."""
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _task_names(value: Any) -> Any:
+    def name(item: Any) -> Any:
+        return str(item) if type(item) is int else item
+
+    return list(map(name, value)) if isinstance(value, list | tuple) else name(value)
+
+
+def _method_names(value: Any) -> Any:
+    # Unquoted, the method `true` reads as a boolean.
+    return ["true" if item is True else item for item in _listed(value)]
+
+
+class Axes(Record):
+    tasks: Annotated[str | tuple[str, ...] | None, BeforeValidator(_task_names)] = None
+    """A suite, a list of task names, or a task file."""
+    hints: (
+        Annotated[tuple[Count, ...], BeforeValidator(_listed), Field(min_length=1)]
+        | Literal["rotate"]
+    ) = (1,)
+    """Which of each task's hints to use, from 1; `rotate` gives task n its nth, cyclically."""
+    methods: Annotated[tuple[str, ...], BeforeValidator(_method_names), Field(min_length=1)] = (
+        "sparse",
+    )
+    """The methods to compare."""
+    seeds: Annotated[tuple[Natural, ...], BeforeValidator(_listed), Field(min_length=1)] = (0,)
+    """One member for each."""
+    run: Run = Run()
+    slurm: dict[str, Any] = {}  # noqa: RUF012
+    """Options for submitit's executor, such as `slurm_partition` and `timeout_min`."""
+
+
+@dataclass(frozen=True)
+class Study:
+    axes: Axes
+    variants: tuple[Settings, ...]  # one for each combination of swept values
+
+    def resolved(self) -> dict[str, Any]:
+        """The whole config, defaults included. A swept setting holds the list of its values."""
+        flats, values = list(map(as_flat, self.variants)), {}
+        for key in _DEFAULTS:
+            distinct = list({repr(flat[key]): flat[key] for flat in flats}.values())
+            values[key] = distinct if len(distinct) > 1 else distinct[0]
+        return self.axes.model_dump(mode="json") | nest(values)
+
+
+KEYS = (*_DEFAULTS, *(key for key in flatten(Axes().model_dump())))
+
+
+def presets() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def load_study(source: str | Path | None, overrides: Mapping[str, Any]) -> Study:
+    """Overrides are dotted keys or nested tables. A list of values for a setting sweeps it."""
+    values = {} if source is None else _read(source, Path.cwd(), ())
+    values = _merge(values, _checked(overrides, Path.cwd()))
+    axes = Axes.parse(nest({key: v for key, v in values.items() if key not in _DEFAULTS}))
+    choices = {key: _choices(key, value) for key, value in values.items() if key in _DEFAULTS}
+    size = math.prod(map(len, choices.values())) * len(axes.seeds)
+    check_size(size)
+    combinations = (
+        dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())
+    )
+    return Study(axes, tuple(dict.fromkeys(Settings.parse(nest(flat)) for flat in combinations)))
+
+
+def check_size(members: int) -> None:
+    if members > MAX_MEMBERS:
+        raise InputError(f"the sweep has {members:,} or more members; the limit is {MAX_MEMBERS:,}")
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    """`key=value` arguments. Values are TOML; a bare word or path is a string."""
+    overrides: dict[str, Any] = {}
+    for argument in arguments:
+        key, equals, text = map(str.strip, argument.partition("="))
+        if not equals or not text:
+            raise InputError(f"expected key=value, not {argument!r}")
+        if key in overrides:
+            raise InputError(f"{key} is given twice")
+        value = _parse_value(text)
+        overrides[key] = text if key in PATHS and not isinstance(value, str | list) else value
+    return overrides
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        # A shell removes the quotes from methods=["sparse","ssi"].
+        if text.startswith("[") and text.endswith("]") and "[" not in text[1:]:
+            return [_parse_value(item.strip()) for item in text[1:-1].split(",") if item.strip()]
+        return text
+
+
+def _read(source: str | Path, folder: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
+    if str(source) in presets():
+        path = PRESETS / f"{source}.toml"
+    elif Path(source).suffix or (folder / Path(source).expanduser()).is_file():
+        path = (folder / Path(source).expanduser()).resolve()
+    else:
+        raise unknown("preset", str(source), presets())
+    if path in extending:
+        raise InputError(f"{path}: extends itself")
+    tables = read_toml(path)
+    with located(str(path)):
+        base = tables.pop("extends", None)
+        inherited = (
+            {} if base is None else _read(str(base).strip(), path.parent, (*extending, path))
+        )
+        return _merge(inherited, _checked(tables, path.parent))
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    # Naming what to play replaces whatever the base played.
+    replaced = ("env", "tasks") if changes.keys() & {"env", "tasks"} else ()
+    return {key: value for key, value in base.items() if key not in replaced} | changes
+
+
+def _checked(tables: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Flat values, each checked alone so that an error names its source, with absolute paths."""
+    values = flatten(tables)
+    for key, value in values.items():
+        if key not in KEYS and not (key.startswith("slurm.") and key.count(".") == 1):
+            raise unknown("key", key, KEYS)
+        if key in (*PATHS, "tasks") and isinstance(value, str | Path):
+            path = folder / Path(str(value).strip()).expanduser()
+            # Suites and Minari datasets are named, not located.
+            named = key in ("tasks", "cloning.demonstrations") and not (
+                path.suffix or path.exists()
+            )
+            named |= key == "tasks" and path.is_dir()
+            values[key] = value = str(value) if named else str(path.resolve())
+        if key in _DEFAULTS:
+            for choice in _choices(key, value):
+                Settings.parse(nest({key: choice}))
+        else:
+            Axes.parse(nest({key: value}))
+    return values
+
+
+def _choices(key: str, value: Any) -> list[Any]:
+    if not isinstance(value, list | tuple):
+        return [[value] if isinstance(_DEFAULTS[key], list) else value]
+    if isinstance(_DEFAULTS[key], list) and not (value and isinstance(value[0], list | tuple)):
+        return [value]
+    if key in (*PATHS, "steps", "experiment"):
+        raise InputError(f"{key}: takes one value for the whole study, not a list")
+    if not value:
+        raise InputError(f"{key}: the list of values is empty")
+    check_size(len(value))
+    return list(value)

@@ -1,0 +1,121 @@
+"""Driving jobs to their end, a few at a time, with checkpoints and a progress bar."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from tqdm import tqdm
+
+from jaxhint import signals
+from jaxhint.sweep.checkpoints import Checkpoints
+from jaxhint.sweep.config import Run
+from jaxhint.sweep.history import History
+from jaxhint.sweep.waves import parallel
+from jaxhint.training.job import Job
+
+T = TypeVar("T")
+
+
+class Stage:
+    """Jobs that run under one progress bar, such as all the waves of a study."""
+
+    def __init__(self, name: str, steps: int, run: Run) -> None:
+        self._run, self._busy, self._lock = run, 0, threading.Lock()
+        self._bar = tqdm(
+            desc=name,
+            total=steps,
+            unit=" steps",
+            unit_scale=True,
+            smoothing=0.02,
+            disable=not run.progress,
+            mininterval=0.5 if sys.stderr.isatty() else 15,  # spare a log file
+            miniters=1,
+        )
+
+    def each(self, work: Callable[[T], None], items: Sequence[T]) -> None:
+        """Work through the items in threads. XLA and the emulators release the GIL.
+
+        If one fails, the others save and stop, and its error is raised.
+        """
+
+        def counted(item: T) -> None:
+            signals.check_stop()
+            with self._occupied():
+                work(item)
+
+        with self._bar, ThreadPoolExecutor(parallel(self._run)) as threads:
+            futures = [threads.submit(counted, item) for item in items]
+            try:
+                wait(futures, return_when=FIRST_EXCEPTION)
+            finally:
+                if not all(future.done() for future in futures):
+                    signals.stop.set()
+        errors = [error for future in futures if (error := future.exception())]
+        if errors:
+            raise min(errors, key=lambda error: isinstance(error, signals.Interrupted))
+
+    @contextmanager
+    def _occupied(self) -> Iterator[None]:
+        with self._lock:
+            self._busy += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._busy -= 1
+
+    def drive(
+        self,
+        job: Job,
+        members: int,
+        steps: int,
+        folder: Path,
+        on_save: Callable[[History], None] | None = None,
+    ) -> History:
+        """Train from the folder's newest checkpoint, if it has one, until the job finishes.
+
+        Without `on_save` the caller keeps only the job's product, so the end needs no checkpoint.
+        """
+        checkpoints, history = Checkpoints(folder / "checkpoints"), History()
+
+        def state() -> dict:
+            return {"job": job.state(), "history": history.state()}
+
+        if saved := checkpoints.restore(state(), warn):
+            job.restore(saved["job"])
+            history = History.from_state(saved["history"])
+        with self._lock:
+            self._bar.total -= members * min(job.steps, steps)
+        saved_at = time.monotonic()
+        while not (job.finished or _all_failed(history)):
+            began, before = time.monotonic(), job.steps
+            metrics = job.advance()
+            history.add(job.steps, metrics, (time.monotonic() - began) / self._busy)
+            with self._lock:
+                self._bar.update(members * (min(job.steps, steps) - min(before, steps)))
+            stopping = signals.stop.is_set()
+            ended = on_save and (job.finished or _all_failed(history))
+            if stopping or ended or time.monotonic() - saved_at >= self._run.checkpoint_seconds:
+                checkpoints.save(len(history.steps), state())
+                if on_save:
+                    on_save(history)
+                saved_at = time.monotonic()
+            if stopping:
+                raise signals.Interrupted
+        return history
+
+
+def _all_failed(history: History) -> bool:
+    return (
+        bool(history.rows) and not np.isfinite(history.rows[-1][history.names.index("loss")]).any()
+    )
+
+
+def warn(message: str) -> None:
+    tqdm.write(f"jaxhint: {message}", file=sys.stderr)

@@ -1,0 +1,50 @@
+"""A wave's metrics. They are checkpointed with its weights, so no row is lost or doubled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from jaxhint.files import atomic
+
+
+@dataclass
+class History:
+    names: tuple[str, ...] = ()
+    steps: list[int] = field(default_factory=list)
+    rows: list[np.ndarray] = field(default_factory=list)  # each [metrics, members]
+    seconds: float = 0.0  # this wave's share of the wall time spent training
+
+    def add(self, step: int, metrics: Mapping[str, np.ndarray], seconds: float) -> None:
+        self.names = self.names or tuple(metrics)
+        self.steps.append(step)
+        self.rows.append(np.array([metrics[name] for name in self.names], np.float64))
+        self.seconds += seconds
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {
+            "names": np.frombuffer(" ".join(self.names).encode(), np.uint8),
+            "steps": np.array(self.steps, np.int64),
+            "rows": np.array(self.rows),
+            "seconds": np.array(self.seconds),
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
+        names = tuple(state["names"].tobytes().decode().split())
+        return cls(names, state["steps"].tolist(), list(state["rows"]), float(state["seconds"]))
+
+    def curves(self) -> list[dict[str, np.ndarray]]:
+        """For each member, `step` and every metric, with one value a row."""
+        steps = np.array(self.steps)
+        return [
+            {"step": steps, **dict(zip(self.names, columns, strict=True))}
+            for columns in np.transpose(self.rows)
+        ]
+
+    def write(self, path: Path, **evaluation: Any) -> None:
+        """The copy that reports read, which needs no Orbax."""
+        with atomic(path) as scratch:
+            np.savez_compressed(scratch, **self.state(), **evaluation)
