@@ -44,4 +44,7 @@ def surrogate_reward(rewards: Array, levels: Array, confusion: Array) -> Array:
     """
     levels, confusion = jnp.asarray(levels), jnp.asarray(confusion)
     chex.assert_shape(confusion, levels.shape * 2)
-    return jnp.linalg.solve(confusion, levels)[nearest_level(rewards, levels)]
+    # Cramer's rule: up to three levels, `det` is plain arithmetic, where `solve` would call LAPACK.
+    replaced = jnp.where(jnp.eye(len(levels), dtype=bool)[:, None], levels[:, None], confusion)
+    surrogates = jnp.linalg.det(replaced) / jnp.linalg.det(confusion)
+    return surrogates[nearest_level(rewards, levels)]

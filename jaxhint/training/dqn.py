@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -82,7 +82,7 @@ class State(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """A block's random numbers. On a CPU, drawing them step by step takes a third of the time."""
+    """A block's random numbers. Drawn step by step, they would slow a CPU by a third."""
 
     rows: Array  # [BLOCK, batch] of the replay
     gumbel: Array  # [BLOCK, A] for exploration
@@ -93,7 +93,7 @@ def learn(
     network: QNetwork, second_step: bool, weights: Weights, batch: Transition, own: Coefficients
 ) -> tuple[Weights, Array]:
     """One member's update, and its TD loss. `second_step` says if any member takes one."""
-    values = functools.partial(network.apply, dueling=own.dueling)
+    values = functools.partial(_values, network, own)
     best = values(weights.online, batch.next_observation).argmax(0)
     next_values = _of_actions(values(weights.target, batch.next_observation), best)
     bootstraps = jnp.where(batch.terminated, 0, own.gamma * next_values)
@@ -117,6 +117,10 @@ def learn(
         stepped, _ = descend(weights, peer_rewards, -own.second_step_xi)
         weights = optax.tree.where(own.second_step_xi > 0, stepped, weights)
     return weights, loss
+
+
+def _values(network: QNetwork, own: Coefficients, params: Tree, observations: Array) -> Array:
+    return cast(Array, network.apply(params, observations, own.dueling))
 
 
 def _of_actions(values: Array, actions: Array) -> Array:
@@ -150,6 +154,7 @@ def _step(
     step, first, observation = Transition.unpack(news[:width]), news[width], news[width + 1 :]
     rows, gumbel, key = (drawn[state.steps % BLOCK] for drawn in draws)
 
+    # On a CPU the default generator is a loop of dozens of kernels; Philox fuses into one.
     key = jax.random.wrap_key_data(key, impl="philox4x32")
     seen = Experience(step.observation[None, None], step.action[None, None], first[None, None] > 0)
     stages, reward = apply_stages(state.stages, key, step.reward[None, None], seen)
@@ -159,20 +164,21 @@ def _step(
     learned = learn(network, second_step, state.weights, Transition.unpack(replay[rows].T), own)
     weights, loss = optax.tree.where(state.steps >= own.warmup, learned, (state.weights, 0.0))
 
-    values = network.apply(weights.online, observation[:, None], own.dueling)[:, 0]
+    values = _values(network, own, weights.online, observation[:, None])[:, 0]
     action = (values / own.temperature + gumbel).argmax()
     return State(weights, stages, replay, state.steps + 1, state.loss_sum + loss), action
 
 
 def _greedy(network: QNetwork, params: Tree, own: Coefficients, observations: Array) -> Array:
-    return network.apply(params, observations.T, own.dueling).argmax(0)
+    return _values(network, own, params, observations.T).argmax(0)
 
 
 class DQNJob:
     """A population on one classic-control game, with one environment a member.
 
     Members share `env`, `steps`, `eval_episodes` and `dqn.{hidden, batch, replay}`. If one takes
-    the second step, all pay for it. `own_stages` follow the noise and precede the peer term.
+    the second step, all pay for it. Reward stages see each step as it is played, with `own_stages`
+    last; peers come later, from the batch.
     """
 
     def __init__(
