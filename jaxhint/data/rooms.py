@@ -55,10 +55,10 @@ def things_in(ram: np.ndarray) -> list[Thing]:
     """What is in the player's room now. Gates and bridges count even while they blink off."""
     room, remaining = int(ram[ROOM]), int(ram[REMAINING])
     things = list(_FIXTURES.get(room, ()))
-    if room in _ROOMS_WITH_DOORS:
-        things += [Thing("door", x, x) for x, bit in _DOORS if remaining & bit]
-    if room in _ROLLING_SKULL_Y and remaining & _ROLLING_SKULL_BIT:
-        x, y = int(ram[ROLLING_SKULL_X]) + _ROLLING_SKULL_OFFSET, _ROLLING_SKULL_Y[room]
+    things += [door for bit, door in _DOORS.get(room, {}).items() if remaining & bit]
+    if room in _ROLLING_SKULLS and remaining & _ROLLING_SKULL_BIT:
+        origin, y = _ROLLING_SKULLS[room]
+        x = origin + int(ram[ROLLING_SKULL_X])
         things.append(Thing("skull", x, x, y, y))
     if name := _OBJECTS.get(int(ram[OBJECT])):
         y = _OBJECT_Y.get(room, CORRIDOR_Y)
@@ -100,19 +100,21 @@ _OBJECTS = {
     4: "key",
     5: "skull",
     6: "torch",
-    7: "snake",
     8: "snake",
-    9: "spider",
     10: "spider",
 }
 _OBJECT_Y = {1: 192, 14: 192}
 # The console repeats a sprite at these distances, chosen by its NUSIZ register.
 _COPY_OFFSETS = ((0,), (0, 16), (0, 32), (0, 16, 32), (0, 64), (0,), (0, 32, 64), (0,))
-_ROLLING_SKULL_Y = {1: 148, 5: 195, 18: CORRIDOR_Y}
+_ROLLING_SKULLS = {1: (33, 148), 5: (33, 195), 18: (0, CORRIDOR_Y)}  # where x counts from, and y
 _ROLLING_SKULL_BIT = 2
-_ROLLING_SKULL_OFFSET = 33
-_DOORS = (17, 8), (137, 4)  # x, and the bit of REMAINING
-_ROOMS_WITH_DOORS = 1, 17
+# Each door, by its bit of REMAINING.
+_DOORS_AT_ENDS = {8: Thing("door", 17, 17), 4: Thing("door", 137, 137)}
+_DOORS = {
+    1: _DOORS_AT_ENDS,
+    5: {8: Thing("door", 53, 53, 157, 157), 4: Thing("door", 101, 101, 157, 157)},
+    17: _DOORS_AT_ENDS,
+}
 
 _LADDER_UP = Thing("ladder", 77, 77, CORRIDOR_Y, 255)
 _LADDER_DOWN = Thing("ladder", 77, 77, 134, CORRIDOR_Y)
@@ -142,8 +144,6 @@ _FIXTURES = {
     4: (_LADDER_UP, _LADDER_DOWN),
     5: (
         Thing("ladder", 77, 77, 134, 157),
-        Thing("ladder", 53, 53, 157, 195),
-        Thing("ladder", 101, 101, 157, 195),
         Thing("conveyor", 58, 96),
         Thing("rope", 38, 38, 195, 215),
         Thing("pole", 123, 123, 170, 225),
@@ -167,7 +167,7 @@ _FIXTURES = {
     14: (
         Thing("ladder", 77, 77, 134, 160),
         Thing("rope", 68, 68, 160, 225),
-        Thing("pole", 85, 85, 190, 225),
+        Thing("rope", 85, 85, 180, 225),
         Thing("platform", 64, 90),
         Thing("platform", 4, 38),
         Thing("platform", 116, 150),

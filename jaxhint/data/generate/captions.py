@@ -1,5 +1,6 @@
 """Putting events into varied everyday words. The phrases are model-written."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,12 +17,14 @@ _NOUNS = {
     "spider": "spider|spider|spider|bug",
 }
 _WORDS = {
-    "go": "go|go|go|go|move|move|move|walk|walk|run|head|keep going|keep moving|come",
-    "left": "left|left|left|left|to the left|to the left|towards the left|to the left side",
-    "right": "right|right|right|right|to the right|to the right|towards the right|to the right side",
+    "go": (
+        "go|go|go|go|move|move|move|walk|walk|run|head|keep going|keep moving|keep walking"
+        "|keep running|come"
+    ),
+    "side": "{0}|{0}|{0}|{0}|to the {0}|to the {0}|towards the {0}|to the {0} side",
     "climb": "climb|climb|climb|climb|climb|go|go|move|come|step|keep climbing",
-    "up": "up|up|up|up|up|upwards|up to the top",
-    "down": "down|down|down|down|down|downwards|straight down",
+    "up": "up|up|up|up|up|upwards|upward|towards the top",
+    "down": "down|down|down|down|down|downwards|downward|towards the bottom",
     "jump": "jump|jump|jump|jump|jump|hop|leap",
     "bit": "slightly|slightly|a little|a bit|a little bit|just a little",
     "then": " and| and| and|,|,| then|, then| and then",
@@ -30,14 +33,15 @@ _ACTS = {
     "wait": "wait|wait|wait|wait|stop|stay|stand|pause|stop and wait|stand still|stay still",
     "only_wait": (
         "wait|wait|just wait|keep waiting|stay|stay put|stay still|stay in place|stand|stand still"
-        "|stay standing|do not move|don't move|do nothing|stop|hold still|wait for a while"
+        "|stay standing|keep standing|do not move|don't move|do nothing|stop|hold still"
+        "|wait for a while"
     ),
     "hop": "{jump}|{jump} up|{jump} up|{jump} straight up|{jump} in place",
     "jump": "{jump} {way}|{jump} {way}|{jump} {way} {times}",
     "walk": "{go} {way}",
     "short_walk": (
-        "{go} {way} {bit}|{go} slightly {way}|{go} a little {way}|take a step {way}|step {way}"
-        "|turn {way}|take a few steps {way}|{go} {way}"
+        "{go} {way} {bit}|{go} slightly {way}|{go} a little {way}|take a step {way}"
+        "|take one step {way}|step {way}|turn {way}|take a few steps {way}|{go} {way}"
     ),
     "long_walk": "{go} {way}|{go} {way}|{go} {way}|{go} all the way {way}|continue {way}",
     "walk_and_jump": (
@@ -61,12 +65,13 @@ _DETAILS = {
     "take": "to get the {}|and get the {}|and grab the {}|to collect the {}|and take the {}",
     "open": "and open the {}|to unlock the {}|through the {}",
     "over": "over the {}|over the {}|over the {}|past the {}|to avoid the {}",
-    "under": "under the {}|under the {}|past the {}",
+    "under": "under the {}|under the {}s|under the bouncing {}s|past the {}s",
     "onto": "onto the {}|to the {}|and grab the {}|and catch the {}",
     "off": "off the {}|from the {}",
     "via": "using the {}|by the {}",
-    "through": "through the {}|past the {}|across the {}|and avoid the {}",
-    "across": "across the {}|along the {}|over the {}|on the {}|to cross the {}",
+    "through": "through the {}|past the {}|and avoid the {}|when the {} can be passed",
+    "across": "across the {}|along the {}|over the {}|on the {}|and cross the {}",
+    "across bridge": "across the {}|over the {}|and cross the {}|when the {} appears",
     "toward": "toward the {}|towards the {}",
     "away": "away from the {}",
     "to": "to the {}|to the {}|until you reach the {}",
@@ -76,7 +81,7 @@ _DETAILS = {
     "for": "for the {}|for the {} to pass|for the {} to move away|and watch the {}",
     "for gate": "for the {}|for the {} to disappear|for the {} to disappear|in front of the {}",
     "for bridge": "for the {}|for the {} to appear|until the {} appears",
-    "next_room": "into the next room|to the next room|into the next area|to the next screen",
+    "next_room": "to the next room|into the next area|into a new room|to the next screen",
 }
 _TIMES = {1: "once", 2: "twice"}
 _SHORT, _LONG = 16, 80  # frames
@@ -90,8 +95,11 @@ def caption(events: Sequence[Event], rng: np.random.Generator) -> str:
             for event in events
             if event.kind != "wait" or len(events) == 1 or rng.random() < event.frames / 220
         ]
-        first, *rest = (_clause(event, len(events) == 1, rng) for event in told)
-        sentence = first + "".join(f"{_pick(_WORDS['then'], rng)} {clause}" for clause in rest)
+        sentence = _clause(told[0], len(events) == 1, rng)
+        for previous, event in itertools.pairwise(told):
+            sentence += f"{_pick(_WORDS['then'], rng)} {_clause(event, False, rng)}"
+            if (event.kind, event.direction) == (previous.kind, previous.direction):
+                sentence += _pick("| again", rng)
         if len(sentence.split()) <= MAX_WORDS:
             return sentence
 
@@ -99,7 +107,7 @@ def caption(events: Sequence[Event], rng: np.random.Generator) -> str:
 def _clause(event: Event, alone: bool, rng: np.random.Generator) -> str:
     words = {slot: _pick(choices, rng) for slot, choices in _WORDS.items()}
     clause = _pick(_ACTS[_act(event, alone)], rng).format(
-        way=words.get(event.direction),
+        way=words.get(event.direction) or words["side"].format(event.direction),
         plain_way=event.direction,
         medium=event.kind,
         times=_TIMES.get(event.jumps, "a few times"),

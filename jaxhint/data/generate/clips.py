@@ -30,7 +30,7 @@ def cut_clips(walk: Play, rng: np.random.Generator) -> Iterator[Clip]:
     settled = walk.settled()
     earliest = 1
     # Loading a start plays one idle frame, so a clip can only begin after one.
-    for idle in np.flatnonzero(walk.actions[:-CLIP_FRAMES] == NOOP):
+    for idle in np.flatnonzero(walk.actions[:-CLIP_FRAMES] == NOOP).tolist():
         if idle < earliest or not settled[idle] or rooms.is_airborne(walk.ram[idle]):
             continue
         earliest = idle + _SPACING

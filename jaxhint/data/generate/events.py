@@ -97,7 +97,9 @@ def _passed(seen: np.ndarray, jumps: int) -> Iterator[Detail]:
         for thing in rooms.things_in(ram):
             right, up = thing.offset(ram)
             if thing.name in rooms.ENEMIES and abs(right) <= 1 and -20 <= up <= 0:
-                yield Detail("over" if rooms.is_airborne(ram) else "under", thing.name)
+                # Only the skulls that bounce can be passed on foot.
+                bounces = thing.name == "skull" and not rooms.is_airborne(ram)
+                yield Detail("under" if bounces else "over", thing.name)
                 return
     on_rope = [rooms.is_on_rope(ram) for ram in seen]
     if jumps and any(on_rope):
@@ -142,14 +144,15 @@ def _around(seen: np.ndarray, waiting: bool) -> Iterator[Detail]:
     if not len(seen):
         return
     ram = seen[len(seen) // 2]
-    if rooms.is_on_rope(ram) or rooms.is_on_ladder(ram):
-        yield Detail("on", "rope" if rooms.is_on_rope(ram) else "ladder")
+    holding = "rope" if rooms.is_on_rope(ram) else "ladder" if rooms.is_on_ladder(ram) else ""
+    if holding:
+        yield Detail("on", holding)
     for thing in rooms.things_in(ram):
         if thing.name in _SURFACES and thing.distance(ram) == 0:
             yield Detail("on", thing.name)
         elif waiting and _is_worth_waiting_for(thing, ram):
             yield Detail("for", thing.name)
-        elif thing.name != "platform" and 0 < thing.distance(ram) <= 25:
+        elif thing.name not in ("platform", holding) and 0 < thing.distance(ram) <= 25:
             yield Detail("near", thing.name)
 
 

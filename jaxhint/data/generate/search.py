@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from jaxhint.data.generate.moves import DOWN, LEFT, RIGHT, UP, Move, perform
 from jaxhint.envs.ale import NOOP, Console
 from jaxhint.envs.goals import Goal
 
-Cell = tuple[int, ...]
 _FRAME_COUNTER = 0
 _PHASE_FRAMES = 16
 _CYCLE_FRAMES = 128  # of the gates, bridges and vanishing platforms
@@ -25,19 +25,26 @@ _MOVES = (
 )
 
 
+class Cell(NamedTuple):
+    """States in one cell count as the same: room, rough position, and what is yet to be taken."""
+
+    room: int
+    column: int
+    row: int
+    remaining: int
+
+
 def cell_of(ram: np.ndarray) -> Cell:
-    """States in one cell count as the same: room, rough position, and what has been taken."""
     room, x, y = rooms.position(ram)
-    return room, x // 4, y // 8, int(ram[rooms.REMAINING])
+    return Cell(room, x // 4, y // 8, int(ram[rooms.REMAINING]))
 
 
 def find_route(console: Console, goal: Goal, skip: int = 1) -> np.ndarray:
     """Actions, one for every `skip` frames, that lead from the console's state to `goal` alive.
 
-    The goal must give a position in this room or one beside it. Leaves the console there.
+    The goal must lie in this room or one beside it. Leaves the console there.
     """
-    target = _centre(goal)
-    allowed_rooms = int(console.ram()[rooms.ROOM]), target[0]
+    allowed_rooms = int(console.ram()[rooms.ROOM]), *(goal.bounds(rooms.ROOM) or ())
     order = itertools.count()
     frontier = [(0, next(order), console.save(), np.zeros(0, np.uint8))]
     phases_seen: dict[Cell, set[int]] = {}
@@ -59,7 +66,7 @@ def find_route(console: Console, goal: Goal, skip: int = 1) -> np.ndarray:
             phase = int(ram[_FRAME_COUNTER]) % _CYCLE_FRAMES // _PHASE_FRAMES
             if ram[rooms.ROOM] in allowed_rooms and phase not in phases:
                 # A cell is tried again in each phase of the cycle, but ever less eagerly.
-                cost = _distance(ram, target) + _RETRY_COST * len(phases)
+                cost = _distance(ram, goal) + _RETRY_COST * len(phases)
                 cost += _UNMET_COST * sum(not wish.holds(ram) for wish in goal.conditions)
                 phases.add(phase)
                 longer = np.concatenate([route, actions])
@@ -67,15 +74,14 @@ def find_route(console: Console, goal: Goal, skip: int = 1) -> np.ndarray:
     raise RuntimeError(f"found no route to {goal}")
 
 
-def _centre(goal: Goal) -> list[int]:
-    ranges = [goal.bounds(address) for address in (rooms.ROOM, rooms.X, rooms.Y)]
-    return [sum(bounds) // 2 for bounds in ranges if bounds]
+def _way_to(goal: Goal, ram: np.ndarray, address: int) -> int:
+    """How far one byte is from the middle of its range in the goal; 0 if it has none."""
+    bounds = goal.bounds(address)
+    return sum(bounds) // 2 - int(ram[address]) if bounds else 0
 
 
-def _distance(ram: np.ndarray, target: list[int]) -> int:
-    rooms_on, right, up = (
-        there - here for there, here in zip(target, rooms.position(ram), strict=True)
-    )
+def _distance(ram: np.ndarray, goal: Goal) -> int:
+    rooms_on, right, up = (_way_to(goal, ram, axis) for axis in (rooms.ROOM, rooms.X, rooms.Y))
     # Rooms are numbered along each row, and row by row downwards.
     if abs(rooms_on) == 1:
         right += rooms_on * _ROOM_WIDTH

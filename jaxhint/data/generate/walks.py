@@ -1,7 +1,7 @@
 """Exploring the pyramid in walks that look like a person's: press on, pause, get past danger.
 
 Each walk starts from an archive of the states reached so far, and adds to it. RAM is poked in
-one way only: a walk starts with a random inventory, which has the torch in the dark rooms.
+one way only: a walk starts with a new inventory, so that doors open and dark rooms are lit.
 """
 
 import collections
@@ -20,8 +20,10 @@ _STRIDE = 6  # frames, and pixels: a ladder can be caught over 7, so no stride s
 _OPPOSITE = {UP: DOWN, DOWN: UP, LEFT: RIGHT, RIGHT: LEFT}
 _KEY_BITS = (2, 4, 8, 16)
 _TORCH_BIT = 128
+_UNTOUCHED_WEIGHT = 30
+_ABOVE_THE_DARK = range(10, 15)
 # The first room is the one that agents see most, and the others here have several floors.
-_ROOM_WEIGHTS = {rooms.FIRST_ROOM: 5.0, 5: 2.0, 8: 2.0, 14: 1.5}
+_ROOM_WEIGHTS = {rooms.FIRST_ROOM: 9.0, 5: 1.5, 8: 2.0, 14: 1.5}
 
 
 class _Leg(NamedTuple):
@@ -34,7 +36,7 @@ class _Leg(NamedTuple):
 
 
 def explore(console: Console, rng: np.random.Generator) -> Iterator[Play]:
-    """Endless walks, each from the least visited cell of a room that is short of play."""
+    """Endless walks, each from a little-visited cell of a room that is short of play."""
     console.power_on()
     archive: dict[int, dict[Cell, np.ndarray]] = collections.defaultdict(dict)
     archive[rooms.FIRST_ROOM][cell_of(console.ram())] = console.ram()
@@ -42,32 +44,42 @@ def explore(console: Console, rng: np.random.Generator) -> Iterator[Play]:
     played: collections.Counter[int] = collections.Counter()
     while True:
         room = min(archive, key=lambda room: played[room] / _ROOM_WEIGHTS.get(room, 1.0))
-        cells = list(archive[room])
-        weights = np.array([(1 + visits[cell]) ** -2 for cell in cells])
-        start = cells[rng.choice(len(cells), p=weights / weights.sum())]
+        start = _choose(list(archive[room]), visits, rng)
         console.load_ram(_equip(archive[room][start], rng))
         legs = _walk(console, rng)
         visits[start] += 1
-        played[room] += WALK_FRAMES // 2  # so that a dead end, soon left, is not tried for ever
+        played[room] += WALK_FRAMES  # so that a dead end, soon left, is not tried for ever
         for leg in legs:
             ram = leg.ram[-1]
-            archive[int(ram[rooms.ROOM])][cell_of(ram)] = ram
-            visits[cell_of(ram)] += 1
-            played[int(ram[rooms.ROOM])] += len(leg.actions)
+            cell = cell_of(ram)
+            played[cell.room] += len(leg.actions)
+            if leg.settled()[-1]:
+                archive[cell.room][cell] = ram
+                visits[cell] += 1
         if legs:
             yield join(legs)
 
 
+def _choose(cells: list[Cell], visits: collections.Counter[Cell], rng: np.random.Generator) -> Cell:
+    """Prefer cells seldom visited, and a room as it is first found, which agents see most."""
+    untouched = max(cell.remaining for cell in cells)
+    weights = np.array([1.0 / (1 + visits[cell]) for cell in cells])
+    weights[[cell.remaining == untouched for cell in cells]] *= _UNTOUCHED_WEIGHT
+    return cells[rng.choice(len(cells), p=weights / weights.sum())]
+
+
 def _equip(ram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    equipped = ram.copy()
+    room, _, y = rooms.position(ram)
     if rooms.is_near(ram, ("door",), 35):
         keys = 1
-    elif ram[rooms.ROOM] == rooms.FIRST_ROOM:
+    elif room == rooms.FIRST_ROOM:
         keys = int(not ram[rooms.OBJECT])  # as in play from power-on
     else:
         keys = rng.choice([0, 0, 1, 2])
-    dark = ram[rooms.ROOM] > rooms.TREASURE_ROOM
-    equipped[rooms.INVENTORY] = sum(_KEY_BITS[:keys]) + _TORCH_BIT * dark
+    nearly_dark = room in _ABOVE_THE_DARK and (y < rooms.CORRIDOR_Y or rng.random() < 0.5)
+    torch = room > rooms.TREASURE_ROOM or nearly_dark
+    equipped = ram.copy()
+    equipped[rooms.INVENTORY] = sum(_KEY_BITS[:keys]) + _TORCH_BIT * torch
     equipped[rooms.KEYS] = keys
     return equipped
 
@@ -85,7 +97,7 @@ def _walk(console: Console, rng: np.random.Generator) -> list[Play]:
     first = perform(console, Move(NOOP, int(rng.integers(4, 30))))
     if first is None:
         return []
-    path = [leg(first, int(rng.choice(list(_OPPOSITE))))]
+    path = [leg(first, int(rng.choice([DOWN, DOWN, UP, LEFT, RIGHT])))]
     longest: list[Play] = []
     longest_frames = 0
     for _ in range(WALK_FRAMES // 4):
@@ -104,9 +116,10 @@ def _walk(console: Console, rng: np.random.Generator) -> list[Play]:
 
 
 def _is_ordinary(ram: np.ndarray) -> bool:
-    """Not past the level's end, nor climbing thin air, as a glitch at a conveyor's end allows."""
+    """Not in the dark, past the level's end, or climbing thin air off the end of a conveyor."""
+    dark = ram[rooms.ROOM] > rooms.TREASURE_ROOM and not ram[rooms.INVENTORY] & _TORCH_BIT
     glitched = rooms.is_on_ladder(ram) and not rooms.is_near(ram, ("ladder",), 6)
-    return ram[rooms.ROOM] != rooms.TREASURE_ROOM and not glitched
+    return ram[rooms.ROOM] != rooms.TREASURE_ROOM and not dark and not glitched
 
 
 def _options(
@@ -128,7 +141,8 @@ def _options(
             if (play := perform(console, move)) is None:
                 return False
             plays.append(play)
-        if move.direction != NOOP and not advances(move, ram, plays[-1].ram[-1]):
+        held_down = move.jump and not any(map(rooms.is_airborne, plays[-1].ram))
+        if held_down or (move.direction != NOOP and not advances(move, ram, plays[-1].ram[-1])):
             return True
         yield join(plays), move.direction or heading
         return False
@@ -143,7 +157,9 @@ def _options(
         return attempt(Move(direction, _STRIDE))
 
     walking = heading in (LEFT, RIGHT)
-    turns = [int(side) for side in rng.permutation([UP, DOWN] if walking else [LEFT, RIGHT])]
+    turns = [DOWN, UP] if walking else [LEFT, RIGHT]
+    if rng.random() < (0.25 if walking else 0.5):
+        turns.reverse()
     resting = last.actions[-1] == NOOP
     if rooms.is_near(ram, rooms.ITEMS, 5) and rng.random() < 0.7:
         yield from attempt(pause(24), jump(NOOP))
@@ -155,7 +171,7 @@ def _options(
         yield from turn(_OPPOSITE[heading])
     if rng.random() < 0.6 and (walking or ram[rooms.Y] == rooms.CORRIDOR_Y):
         while turns:
-            yield from turn(turns.pop())
+            yield from turn(turns.pop(0))
     if rooms.is_on_rope(ram) and rng.random() < 0.3:
         yield from attempt(pause(30), jump(int(rng.choice([LEFT, RIGHT]))))
     if walking and rng.random() < 0.02:
