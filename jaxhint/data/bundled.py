@@ -42,7 +42,7 @@ def ssi_starts() -> np.ndarray:
 def render_frames() -> tuple[np.ndarray, np.ndarray]:
     """Frames, uint8 [N, K, 84, 84], and their RAM, uint8 [N, K, 128], from K moments of each clip.
 
-    Each shows everything that the clip's captions name. They are drawn once, and cached.
+    Each shows the room that the clip's captions speak of. They are drawn once, and cached.
     """
     with np.load(ASSET) as asset:
         ram = asset["moment_ram"]
