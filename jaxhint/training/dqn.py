@@ -86,7 +86,7 @@ class Draws(NamedTuple):
 
     rows: Array  # [BLOCK, batch] of the replay
     gumbel: Array  # [BLOCK, A] for exploration
-    stage_keys: Array  # [BLOCK, 2]
+    stage_keys: Array  # [BLOCK, 4]
 
 
 def learn(
@@ -139,7 +139,7 @@ def _draw(network: QNetwork, batch: int, capacity: int, key: Array, steps: Array
     return Draws(
         rows=jax.random.bits(row_key, (BLOCK, batch)) % stored[:, None].astype(jnp.uint32),
         gumbel=jax.random.gumbel(gumbel_key, (BLOCK, network.num_actions)),
-        stage_keys=jax.random.split(stage_key, BLOCK),
+        stage_keys=jax.random.bits(stage_key, (BLOCK, 4)),
     )
 
 
@@ -154,8 +154,8 @@ def _step(
     step, first, observation = Transition.unpack(news[:width]), news[width], news[width + 1 :]
     rows, gumbel, key = (drawn[state.steps % BLOCK] for drawn in draws)
 
-    # On a CPU the default generator is a loop of dozens of kernels; Philox fuses into one.
-    key = jax.random.wrap_key_data(key, impl="philox4x32")
+    # On a CPU the default generator is a loop of dozens of kernels; this one is unrolled.
+    key = jax.random.wrap_key_data(key, impl="threefry4x32")
     seen = Experience(step.observation[None, None], step.action[None, None], first[None, None] > 0)
     stages, reward = apply_stages(state.stages, key, step.reward[None, None], seen)
     row = jnp.hstack(step._replace(reward=reward[0]))
