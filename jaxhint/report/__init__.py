@@ -1,4 +1,6 @@
 """Tables, intervals, plots and videos."""
-def results_table(runs):
-    return "\n".join(f"{m.id} {m.total('successes')} {m.mean_return}" for m in runs[0].members)
-def draw_curves(runs, path): pass
+
+from jaxhint.report.plots import draw_curves
+from jaxhint.report.terminal import results_table
+
+__all__ = ["draw_curves", "results_table"]

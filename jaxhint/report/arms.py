@@ -1,0 +1,187 @@
+"""Which members may be pooled, and their scores together."""
+
+import dataclasses
+import functools
+import json
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from jaxhint.report import curves, statistics
+from jaxhint.report.curves import Curve
+from jaxhint.report.statistics import Estimate, Sizes
+from jaxhint.settings import PATHS
+from jaxhint.sweep.results import Result, RunResults
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+Value = str | float
+
+
+def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def pair(member: Result) -> tuple[str | None, str | None]:
+    """A member's stratum."""
+    return member.task, member.hint
+
+
+def spelt(settings: Mapping[str, Value]) -> list[str]:
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """The members of one method and one choice of settings, on one game or on the tasks."""
+
+    game: str | None  # None for tasks
+    method: str
+    settings: Mapping[str, Value]  # only those that differ between members
+    members: Sequence[Result]
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.method, *spelt(self.settings)])
+
+    @property
+    def on_tasks(self) -> bool:
+        return self.game is None
+
+    @property
+    def plays(self) -> bool:
+        """Cloning plays no episodes as it trains."""
+        return self.members[0].settings["experiment"] != "cloning"
+
+    def only(self, members: Sequence[Result]) -> Self:
+        return dataclasses.replace(self, members=members)
+
+    @functools.cached_property
+    def by_status(self) -> dict[str, list[Result]]:
+        none: dict[str, list[Result]] = {"finished": [], "failed": [], "unfinished": []}
+        return none | group_by(self.members, lambda member: member.status)
+
+    @property
+    def finished(self) -> list[Result]:
+        return self.by_status["finished"]
+
+    @functools.cached_property
+    def mean(self) -> Estimate | None:
+        return self._estimate(statistics.mean, lambda member: member.mean_return)
+
+    @functools.cached_property
+    def iqm(self) -> Estimate | None:
+        return self._estimate(statistics.iqm, lambda member: member.mean_return)
+
+    @functools.cached_property
+    def training(self) -> float | None:
+        """Successes in a run's training, or on a game the mean return of its episodes."""
+
+        def total(member: Result) -> float | None:
+            if self.on_tasks:
+                return member.total("successes")
+            episodes = member.total("episodes")
+            return member.curve["return_sum"].sum() / episodes if episodes else None
+
+        found = self._estimate(statistics.mean, total)
+        return found.value if found and np.isfinite(found.value) else None
+
+    @functools.cached_property
+    def learning(self) -> Curve | None:
+        return self._curve(curves.learning)
+
+    @functools.cached_property
+    def accumulated(self) -> Curve | None:
+        return self._curve(curves.accumulated) if self.on_tasks and self.plays else None
+
+    def _estimate(
+        self, statistic: statistics.Statistic, value: Callable[[Result], float | None]
+    ) -> Estimate | None:
+        members, sizes = _stratified(self.finished)
+        return statistics.estimate(statistic, np.array(list(map(value, members)), float), sizes)
+
+    def _curve(self, measure: curves.Measure) -> Curve | None:
+        started = self.finished + [m for m in self.by_status["unfinished"] if m.steps]
+        return curves.average(measure, *_stratified(started)) if started else None
+
+
+def _stratified(members: Iterable[Result]) -> tuple[list[Result], Sizes]:
+    strata = group_by(members, pair).values()
+    return [member for stratum in strata for member in stratum], tuple(map(len, strata))
+
+
+def gather(runs: Sequence[RunResults]) -> list[Arm]:
+    """Every arm, by game and then method. Members are pooled only if all their settings agree."""
+    arms = []
+    for game, members in group_by(_distinct_members(runs), lambda m: m[0]["env"]).items():
+        alike = group_by(members, lambda m: (m[1].method, *m[0].items())).values()
+        tables = [group[0][0] for group in alike]
+        items = group_by({item for table in tables for item in table.items()}, lambda i: i[0])
+        found = [
+            Arm(
+                None if game == _plain(None) else str(game),
+                group[0][1].method,
+                {key: value for key, value in table.items() if len(items[key]) > 1},
+                [member for _, member in group],
+            )
+            for table, group in zip(tables, alike, strict=True)
+        ]
+        arms += [arm for same in group_by(found, lambda arm: arm.method).values() for arm in same]
+    return arms
+
+
+def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value], Result]]:
+    """Each member with its settings. Of copies in several folders, the furthest is kept."""
+    kept: dict[Hashable, tuple[dict[str, Value], Result]] = {}
+    for run, contents in zip(runs, _contents(runs), strict=True):
+        for same in group_by(run.members, lambda member: id(member.settings)).values():
+            table = {k: contents.get(k, _plain(v)) for k, v in same[0].settings.items()}
+            table["tasks"] = contents["tasks"]
+            settings = frozenset(table.items())
+            for member in same:
+                key = settings, member.method, pair(member), member.seed
+                if key not in kept or _progress(member) > _progress(kept[key][1]):
+                    kept[key] = table, member
+    return list(kept.values())
+
+
+def _progress(member: Result) -> tuple[bool, int]:
+    return member.returns is not None, member.steps
+
+
+def _contents(runs: Sequence[RunResults]) -> list[dict[str, Value]]:
+    """Values for the settings that name files, by content: files move, and names get reused."""
+
+    def name(task: Mapping[str, Any]) -> tuple[str, bool]:
+        return task["name"], task["source"] == "published"  # `data` tells those apart already
+
+    versions = group_by((task for run in runs for task in run.manifest["tasks"]), name)
+    reused = {key for key, tasks in versions.items() if len(set(map(_digest, tasks))) > 1}
+    labels: dict[str, str] = {}
+    contents = []
+    for run in runs:
+        own = sorted((task for task in run.manifest["tasks"] if name(task) in reused), key=name)
+        values: dict[str, Value] = {"tasks": _digest(own) if own else _plain(None)}
+        paths = {k: v for table in run.manifest["settings"] for k in PATHS if (v := table.get(k))}
+        for key, path in paths.items():
+            digest = _digest(run.manifest["checksums"][key])
+            values[key] = labels.setdefault(digest, f"{Path(path).name}@{digest}")
+        contents.append(values)
+    return contents
+
+
+def _digest(content: Any) -> str:
+    return f"{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
+
+
+def _plain(value: Any) -> Value:
+    if value is None:
+        return "unset"
+    return value if type(value) in (str, int, float) else json.dumps(value, separators=(",", ":"))

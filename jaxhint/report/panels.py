@@ -1,0 +1,57 @@
+"""Dealing arms into panels that hold few enough lines to read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from jaxhint.report.arms import Arm, Value, group_by, spelt
+
+MAX_LINES = 10
+
+
+@dataclass(frozen=True)
+class Panel:
+    name: str  # of the game or task
+    shared: Mapping[str, Value]  # settings that the title gives, and labels leave out
+    arms: Sequence[Arm]
+
+    def label(self, arm: Arm) -> str:
+        own = {key: value for key, value in arm.settings.items() if key not in self.shared}
+        return " ".join([arm.method, *spelt(own)])
+
+
+def by_game(arms: Sequence[Arm]) -> list[Panel]:
+    """Panels for each game, and for all the tasks together."""
+    panels: list[Panel] = []
+    for (game, _), alike in group_by(arms, lambda arm: (arm.game, arm.plays)).items():
+        tasks = {member.task for arm in alike for member in arm.members}
+        name = game or (f"Mean of {len(tasks)} tasks" if len(tasks) > 1 else f"Task {tasks.pop()}")
+        panels += _split(Panel(name, {}, alike))
+    return panels
+
+
+def by_task(arms: Sequence[Arm]) -> list[Panel]:
+    parts = [
+        arm.only(members)
+        for arm in arms
+        if arm.on_tasks
+        for members in group_by(arm.members, lambda member: member.task).values()
+    ]
+    tasks = group_by(parts, lambda arm: arm.members[0].task)
+    return [panel for alike in tasks.values() for panel in by_game(alike)]
+
+
+def _split(panel: Panel) -> Iterator[Panel]:
+    """Split by the setting that most methods read. An arm that ignores it goes in every part."""
+    items = dict.fromkeys(item for arm in panel.arms for item in arm.settings.items())
+    values = {k: v for k, v in group_by(items, lambda item: item[0]).items() if len(v) > 1}
+    one_line_each = len(values) == 1 and len({arm.method for arm in panel.arms}) == 1
+    if len(panel.arms) <= MAX_LINES or not values or one_line_each:
+        yield panel
+        return
+
+    def fitness(key: str) -> tuple[int, int]:
+        return len({arm.method for arm in panel.arms if key in arm.settings}), -len(values[key])
+
+    for key, value in values[max(values, key=fitness)]:
+        arms = [arm for arm in panel.arms if arm.settings.get(key, value) == value]
+        yield from _split(Panel(panel.name, {**panel.shared, key: value}, arms))

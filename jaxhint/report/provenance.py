@@ -1,0 +1,33 @@
+"""Where a study's tasks and models came from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jaxhint.sweep.results import RunResults, model_notes
+
+_SOURCES = {
+    "published": "published (LEARN's, with hints written by people)",
+    "bundled": "bundled (the hints are model-labelled)",
+    "user": "the user's own",
+}
+_SCORES = {
+    "accuracy": "held-out accuracy",
+    "ranking": "own sentence ranked first",
+    "grounded": "hints that name only what is in the room",
+}
+
+
+def provenance(runs: Sequence[RunResults]) -> list[str]:
+    """A sentence for each source of tasks, and for each H, R and expert."""
+    sources = {member.source for run in runs for member in run.members}
+    lines = [f"Starts and hints: {text}." for key, text in _SOURCES.items() if key in sources]
+    lines += [_describe(note) for run in runs for note in model_notes(run.folder)]
+    return list(dict.fromkeys(lines))
+
+
+def _describe(note: Mapping[str, Any]) -> str:
+    if note["kind"] == "policy":
+        return "Expert on {played}: return {mean_return:.1f} after {steps:,} steps.".format(**note)
+    name = "H was trained on the frames of" if note["kind"] == "decoder" else "R was trained on"
+    scores = [f"{text} {note[key]:.1%}" for key, text in _SCORES.items() if key in note]
+    return "; ".join([f"{name} the {note['source']}", *scores]) + "."
