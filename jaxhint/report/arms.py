@@ -14,7 +14,6 @@ import numpy as np
 from jaxhint.report import curves, statistics
 from jaxhint.report.curves import Curve
 from jaxhint.report.statistics import Estimate, Sizes
-from jaxhint.settings import PATHS
 from jaxhint.sweep.results import Result, RunResults
 
 Item = TypeVar("Item")
@@ -60,8 +59,24 @@ class Arm:
         """Cloning plays no episodes as it trains."""
         return self.members[0].settings["experiment"] != "cloning"
 
+    @property
+    def scored_by(self) -> str:
+        return "success rate" if self.on_tasks else "return"
+
+    @property
+    def metric(self) -> str:
+        """What its learning curve shows."""
+        return self.scored_by if self.plays else "loss"
+
     def only(self, members: Sequence[Result]) -> Self:
         return dataclasses.replace(self, members=members)
+
+    def split(self, key: Callable[[Result], Key]) -> dict[Key, Self]:
+        return {name: self.only(part) for name, part in group_by(self.members, key).items()}
+
+    @functools.cached_property
+    def by_task(self) -> dict[str | None, Self]:
+        return self.split(lambda member: member.task) if self.on_tasks else {}
 
     @functools.cached_property
     def by_status(self) -> dict[str, list[Result]]:
@@ -126,7 +141,7 @@ def gather(runs: Sequence[RunResults]) -> list[Arm]:
         items = group_by({item for table in tables for item in table.items()}, lambda i: i[0])
         found = [
             Arm(
-                None if game == _plain(None) else str(game),
+                None if game == plain(None) else str(game),
                 group[0][1].method,
                 {key: value for key, value in table.items() if len(items[key]) > 1},
                 [member for _, member in group],
@@ -142,7 +157,7 @@ def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value]
     kept: dict[Hashable, tuple[dict[str, Value], Result]] = {}
     for run, contents in zip(runs, _contents(runs), strict=True):
         for same in group_by(run.members, lambda member: id(member.settings)).values():
-            table = {k: contents.get(k, _plain(v)) for k, v in same[0].settings.items()}
+            table = {k: contents.get(k, plain(v)) for k, v in same[0].settings.items()}
             table["tasks"] = contents["tasks"]
             settings = frozenset(table.items())
             for member in same:
@@ -168,10 +183,11 @@ def _contents(runs: Sequence[RunResults]) -> list[dict[str, Value]]:
     contents = []
     for run in runs:
         own = sorted((task for task in run.manifest["tasks"] if name(task) in reused), key=name)
-        values: dict[str, Value] = {"tasks": _digest(own) if own else _plain(None)}
-        paths = {k: v for table in run.manifest["settings"] for k in PATHS if (v := table.get(k))}
+        values: dict[str, Value] = {"tasks": _digest(own) if own else plain(None)}
+        tables, checksums = run.manifest["settings"], run.manifest["checksums"]
+        paths = {key: table[key] for table in tables for key in checksums if table.get(key)}
         for key, path in paths.items():
-            digest = _digest(run.manifest["checksums"][key])
+            digest = _digest(checksums[key])
             values[key] = labels.setdefault(digest, f"{Path(path).name}@{digest}")
         contents.append(values)
     return contents
@@ -181,7 +197,8 @@ def _digest(content: Any) -> str:
     return f"{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
 
 
-def _plain(value: Any) -> Value:
+def plain(value: Any) -> Value:
+    """A setting as a number or as text."""
     if value is None:
         return "unset"
     return value if type(value) in (str, int, float) else json.dumps(value, separators=(",", ":"))

@@ -8,7 +8,7 @@ import numpy as np
 from jaxhint.report import statistics
 from jaxhint.sweep.results import Result
 
-WINDOWS = 50
+WINDOWS = 32  # with more, those of a short run hold too few episodes to read
 
 # A member, and the edges [T + 1] of windows of steps -> a value [T] for each window.
 Measure = Callable[[Result, np.ndarray], np.ndarray]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from jaxhint.report.arms import Arm, Value, group_by, spelt
 
-MAX_LINES = 10
+_READABLE = 10  # lines in a panel, one for each colour
+_MOST = 30  # with dashes too, where no setting can split them
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,13 @@ def by_game(arms: Sequence[Arm]) -> list[Panel]:
     panels: list[Panel] = []
     for (game, _), alike in group_by(arms, lambda arm: (arm.game, arm.plays)).items():
         tasks = {member.task for arm in alike for member in arm.members}
-        name = game or (f"Mean of {len(tasks)} tasks" if len(tasks) > 1 else f"Task {tasks.pop()}")
+        name = game or (f"{len(tasks)} tasks" if len(tasks) > 1 else f"Task {tasks.pop()}")
         panels += _split(Panel(name, {}, alike))
     return panels
 
 
 def by_task(arms: Sequence[Arm]) -> list[Panel]:
-    parts = [
-        arm.only(members)
-        for arm in arms
-        if arm.on_tasks
-        for members in group_by(arm.members, lambda member: member.task).values()
-    ]
+    parts = [part for arm in arms for part in arm.by_task.values()]
     tasks = group_by(parts, lambda arm: arm.members[0].task)
     return [panel for alike in tasks.values() for panel in by_game(alike)]
 
@@ -45,8 +41,9 @@ def _split(panel: Panel) -> Iterator[Panel]:
     items = dict.fromkeys(item for arm in panel.arms for item in arm.settings.items())
     values = {k: v for k, v in group_by(items, lambda item: item[0]).items() if len(v) > 1}
     one_line_each = len(values) == 1 and len({arm.method for arm in panel.arms}) == 1
-    if len(panel.arms) <= MAX_LINES or not values or one_line_each:
-        yield panel
+    if len(panel.arms) <= _READABLE or not values or one_line_each:
+        for start in range(0, len(panel.arms), _MOST):
+            yield Panel(panel.name, panel.shared, panel.arms[start : start + _MOST])
         return
 
     def fitness(key: str) -> tuple[int, int]:

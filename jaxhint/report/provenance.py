@@ -11,9 +11,9 @@ _SOURCES = {
     "user": "the user's own",
 }
 _SCORES = {
-    "accuracy": "held-out accuracy",
-    "ranking": "own sentence ranked first",
-    "grounded": "hints that name only what is in the room",
+    "accuracy": "accuracy {:.1%}",
+    "ranking": "a clip's own sentence wins {:.1%}",
+    "grounded": "{:.1%} of hints name only what is in the room",
 }
 
 
@@ -25,9 +25,15 @@ def provenance(runs: Sequence[RunResults]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def versions(runs: Sequence[RunResults]) -> list[str]:
+    """A sentence for each set of packages that the members were trained with."""
+    used = (packages.items() for run in runs for packages in run.manifest["versions"])
+    return list(dict.fromkeys(f"Trained with {', '.join(map(' '.join, one))}." for one in used))
+
+
 def _describe(note: Mapping[str, Any]) -> str:
     if note["kind"] == "policy":
         return "Expert on {played}: return {mean_return:.1f} after {steps:,} steps.".format(**note)
     name = "H was trained on the frames of" if note["kind"] == "decoder" else "R was trained on"
-    scores = [f"{text} {note[key]:.1%}" for key, text in _SCORES.items() if key in note]
-    return "; ".join([f"{name} the {note['source']}", *scores]) + "."
+    scores = ", ".join(text.format(note[key]) for key, text in _SCORES.items() if key in note)
+    return f"{name} the {note['source']}." + (f" Held out: {scores}." if scores else "")

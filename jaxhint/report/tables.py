@@ -1,51 +1,158 @@
 """The tables, as cells of text that the terminal and the page each lay out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from jaxhint.report.arms import Arm, group_by
+import numpy as np
+
+from jaxhint.report.arms import Arm, group_by, pair
+from jaxhint.report.baseline import Match
+from jaxhint.report.published import Published, published
 from jaxhint.report.text import ABSENT, number, score
 
-STAR = "* A task has only one run, so tasks were resampled as well as seeds."
+Record = dict[str, str]
+
+_DIFFERENCES = "differs from the released code (its value)"
+_WORDS = {"game", "arm", "baseline", "task", "hint", "member", "measure", "source", _DIFFERENCES}
 
 
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    names: int = 1  # leading columns that hold words, and align left
 
-    @classmethod
-    def of(cls, records: Sequence[Mapping[str, str]], names: Sequence[str]) -> "Table":
-        """A row for each record, without the columns that are empty throughout."""
-        header = [key for key in records[0] if any(record[key] for record in records)]
-        rows = [[record[key] or ABSENT for key in header] for record in records]
-        return cls(header, rows, len(set(names) & set(header)))
+    @property
+    def words(self) -> list[bool]:
+        """For each column, whether it holds words, which align left."""
+        return [key in _WORDS for key in self.header]
 
 
 def score_tables(arms: Sequence[Arm], iqm: bool = False) -> list[Table]:
-    """A row for each arm. Tasks and games are scored differently, so each has a table."""
-    return [
-        Table.of([_scores(arm, iqm) for arm in alike], names=["game", "arm"])
-        for alike in group_by(arms, lambda arm: arm.on_tasks).values()
-    ]
+    return _tables(_scores(arm, iqm) for arm in arms)
 
 
 def footnotes(arms: Sequence[Arm]) -> list[str]:
-    notes = [STAR] * any(arm.mean.across_tasks for arm in arms if arm.mean)
+    notes = []
+    if any(arm.mean.across_tasks for arm in arms if arm.mean):
+        notes.append("* A task and hint has only one run, so tasks were resampled as well.")
     if any(len(arm.finished) < len(arm.members) for arm in arms):
         notes.append("Failed and unfinished members are in none of the scores.")
+    if len({frozenset(map(pair, arm.finished)) for arm in arms if arm.on_tasks and arm.mean}) > 1:
+        notes.append("The arms' scores do not all cover the same tasks and hints.")
     return notes
 
 
-def _scores(arm: Arm, iqm: bool) -> dict[str, str]:
-    final, training = ("success rate", "successes") if arm.on_tasks else ("return", "return")
+def match_tables(matches: Mapping[Arm, Match]) -> list[Table]:
+    return _tables(_match(arm, match) for arm, match in matches.items())
+
+
+def published_tables(arms: Sequence[Arm], matches: Mapping[Arm, Match]) -> list[Table]:
+    """Our figures beside the papers', and then how our settings differ."""
+    papers = {arm: paper for arm in arms if (paper := published(arm))}
+    figures = [row for arm in papers for row in _beside(arm, papers[arm], matches.get(arm))]
+    differences = [
+        _names(arm) | {_DIFFERENCES: ", ".join(paper.differences)}
+        for arm, paper in papers.items()
+        if paper.differences
+    ]
+    return _tables(figures + differences)
+
+
+def task_tables(arms: Sequence[Arm]) -> list[Table]:
+    """A column for each arm; a row for each task, and in a second table for each hint."""
+    arms = [arm for arm in arms if arm.on_tasks]
+    pairs = dict.fromkeys(pair(member) for arm in arms for member in arm.members)
+    tasks = dict.fromkeys(task for task, _ in pairs)
+    hinted = {arm: arm.split(pair) for arm in arms}
+    by_task = [
+        {"task": task or ""} | {arm.label: _cell(arm.by_task.get(task)) for arm in arms}
+        for task in tasks
+    ]
+    by_hint = [
+        {"task": task or "", "hint": hint or ""}
+        | {arm.label: _cell(hinted[arm].get((task, hint))) for arm in arms}
+        for task, hint in pairs
+    ]
+    return (_tables(by_task) if len(pairs) > len(tasks) else []) + _tables(by_hint)
+
+
+def failure_tables(arms: Sequence[Arm]) -> list[Table]:
+    return _tables(
+        {
+            **_names(arm),
+            "task": member.task or "",
+            "hint": member.hint or "",
+            "member": member.id,
+            "failed by step": f"{member.curve['step'][~np.isfinite(member.curve['loss'])][0]:,}",
+        }
+        for arm in arms
+        for member in arm.by_status["failed"]
+    )
+
+
+def _tables(records: Iterable[Record]) -> list[Table]:
+    """Records with the same keys share a table, which drops the columns that are all empty."""
+    tables = []
+    for keys, alike in group_by(records, tuple).items():
+        header = [key for key in keys if any(record[key] for record in alike)]
+        tables.append(Table(header, [[row[key] or ABSENT for key in header] for row in alike]))
+    return tables
+
+
+def _names(arm: Arm) -> Record:
+    return {"game": arm.game or "", "arm": arm.label}
+
+
+def _missing(arm: Arm) -> dict[str, int]:
+    return {status: len(arm.by_status[status]) for status in ("failed", "unfinished")}
+
+
+def _scores(arm: Arm, iqm: bool) -> Record:
+    training = "successes" if arm.on_tasks else "return"
     return {
-        "game": arm.game or "",
-        "arm": arm.label,
+        **_names(arm),
         "runs": str(len(arm.finished)),
-        f"final {final} [95%]": score(arm.mean, arm.on_tasks),
+        f"final {arm.scored_by} [95%]": score(arm.mean, arm.on_tasks),
         "IQM [95%]": score(arm.iqm, arm.on_tasks) if iqm else "",
         f"training {training}": number(arm.training) if arm.plays else "",
-        **{status: str(len(arm.by_status[status]) or "") for status in ("failed", "unfinished")},
+        **{status: str(count or "") for status, count in _missing(arm).items()},
     }
+
+
+def _cell(arm: Arm | None) -> str:
+    if arm is None:
+        return ""
+    missing = [f"({count} {status})" for status, count in _missing(arm).items() if count]
+    return " ".join([score(arm.mean, rate=True), *missing])
+
+
+def _match(arm: Arm, match: Match) -> Record:
+    empty = arm.on_tasks and not match.level
+    return {
+        **_names(arm),
+        "baseline": match.baseline.label,
+        f"baseline's {'successes' if arm.on_tasks else 'last return'}": number(match.level),
+        "steps to match": "nothing to match" if empty else _steps(match),
+        "speed-up": f"{match.budget / match.steps:.2f}×" if match.steps else "",
+    }
+
+
+def _steps(match: Match) -> str:
+    return f"{match.steps:,.0f}" if match.steps else "not reached"
+
+
+def _beside(arm: Arm, paper: Published, match: Match | None) -> Iterator[Record]:
+    their_score = f"{paper.score:.2%}" if arm.on_tasks else number(paper.score)
+    figures = {f"final {arm.scored_by}": (score(arm.mean, arm.on_tasks), their_score)}
+    if paper.successes:
+        figures["training successes"] = number(arm.training), number(paper.successes)
+    against_extlang = match and match.baseline.method == "extlang" and published(match.baseline)
+    if paper.steps_to_match and match and against_extlang:
+        figures["steps to match extlang"] = _steps(match), f"{paper.steps_to_match:,}"
+    for measure, (ours, theirs) in figures.items():
+        yield _names(arm) | {
+            "measure": measure,
+            "ours": ours,
+            "published": theirs,
+            "source": paper.source,
+        }

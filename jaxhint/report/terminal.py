@@ -21,8 +21,8 @@ def _lay_out(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return "\n".join(
         "  ".join(
-            cell.ljust(width) if i < table.names else cell.rjust(width)
-            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
+            cell.ljust(width) if words else cell.rjust(width)
+            for cell, width, words in zip(row, widths, table.words, strict=True)
         )
         for row in (header, ["-" * width for width in widths], *rows)
     )

@@ -24,3 +24,8 @@ def score(estimate: Estimate | None, rate: bool) -> str:
         low, high = (scale * end for end in estimate.interval)
         text += f" [{low:.1f}, {high:.1f}]" + "*" * estimate.across_tasks
     return text
+
+
+def clipped(text: str, characters: int) -> str:
+    text = printable(text)
+    return text if len(text) <= characters else text[: characters - 1] + "…"

@@ -1,0 +1,127 @@
+"""`jaxhint report`: the page, and the figures and CSV beside it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from jaxhint.errors import InputError
+from jaxhint.files import atomic
+from jaxhint.report import markup, plots, tables
+from jaxhint.report.arms import Arm, gather
+from jaxhint.report.baseline import matches
+from jaxhint.report.panels import Panel, by_game, by_task
+from jaxhint.report.provenance import provenance, versions
+from jaxhint.report.spreadsheets import write_spreadsheets
+from jaxhint.report.statistics import RESAMPLES
+from jaxhint.sweep.results import read_run
+
+_SCORES = (
+    "Fresh episodes of each final policy, on the true reward. Brackets and bars are 95% intervals"
+    f" from {RESAMPLES:,} bootstrap resamples of the seeds within each task and hint, or game."
+    " With few seeds they are too narrow."
+)
+_CURVES = (
+    "Training, as a mean over members in a band of its 95% interval. A line is dotted where only"
+    " some members have come that far."
+)
+_MATCH = (
+    "The step at which an arm has as many successes as its baseline has at its end; on a game, the"
+    " step at which its learning curve reaches the end of the baseline's."
+)
+_PUBLISHED = "Only for arms that followed the whole of a published protocol."
+
+
+def write_report(
+    folders: Sequence[str | Path] | str | Path,
+    out: str | Path | None = None,
+    baseline: str | None = None,
+) -> Path:
+    """Report on run folders, finished or under way, and return the path of the page.
+
+    `out` is by default `report` in the first folder. `baseline` is the method to compare with.
+    """
+    named = [folders] if isinstance(folders, str | Path) else folders
+    if not named:
+        raise InputError("give at least one run folder")
+    runs = [read_run(Path(folder).expanduser()) for folder in named]
+    arms = gather(runs)
+    matched = matches(arms, baseline)
+    target = Path(out).expanduser() if out else runs[0].folder / "report"
+    if target.is_file():
+        raise InputError(f"{target}: a file, but the report needs a folder")
+    write_spreadsheets(arms, matched, target)
+
+    def figure(name: str, draw: Callable[[Sequence[Panel]], Figure], of: list[Panel]) -> list[str]:
+        return _figure(target, name, draw(of) if of else None)
+
+    def laid_out(found: Sequence[tables.Table]) -> list[str]:
+        return [markup.table(table) for table in found]
+
+    scored = [arm for arm in arms if arm.mean]
+    succeeding = [arm for arm in arms if arm.on_tasks and arm.plays]
+    several = any(len(arm.by_task) > 1 for arm in arms)
+    body = [
+        *map(markup.paragraph, [_census(arms), *provenance(runs)]),
+        markup.section(
+            "Final scores",
+            laid_out(tables.score_tables(arms, iqm=True))
+            + figure("final-scores", plots.scores_figure, by_game(scored)),
+            [_SCORES, *tables.footnotes(arms)],
+        ),
+        markup.section(
+            "Beside the published figures",
+            laid_out(tables.published_tables(arms, matched)),
+            [_PUBLISHED],
+        ),
+        markup.section(
+            "Learning curves",
+            figure("learning-curves", plots.learning_figure, by_game(arms)),
+            [_CURVES],
+        ),
+        markup.section(
+            "Accumulated successes",
+            figure("accumulated-successes", plots.accumulated_figure, by_game(succeeding)),
+        ),
+        markup.section(
+            "Steps to match the baseline", laid_out(tables.match_tables(matched)), [_MATCH]
+        ),
+        markup.section(
+            "Each task",
+            laid_out(tables.task_tables(arms))
+            + figure("task-curves", plots.learning_figure, by_task(arms) if several else []),
+            ["Final success rates, with their 95% intervals."],
+        ),
+        markup.section(
+            "Failed members",
+            laid_out(tables.failure_tables(arms)),
+            ["Their loss turned NaN. They are in no score and no curve."],
+        ),
+        markup.section(
+            "Data",
+            [markup.links(["members.csv", "aggregates.csv", "curves.csv"])],
+            versions(runs),
+        ),
+    ]
+    title = ", ".join(dict.fromkeys(run.folder.resolve().name for run in runs))
+    with atomic(page := target / "index.html") as scratch:
+        scratch.write_text(markup.document(title, body), encoding="utf-8")
+    return page
+
+
+def _figure(folder: Path, name: str, figure: Figure | None) -> list[str]:
+    paths = png, _ = [folder / f"{name}.{kind}" for kind in ("png", "pdf")]
+    for path in paths:
+        if figure:
+            plots.save(figure, path)
+        else:
+            path.unlink(missing_ok=True)  # an earlier report's would pass for this one's
+    if not figure:
+        return []
+    return [markup.image(png, figure.get_figwidth()), markup.links(path.name for path in paths)]
+
+
+def _census(arms: Sequence[Arm]) -> str:
+    statuses = Counter(member.status for arm in arms for member in arm.members)
+    return "Members: " + ", ".join(f"{n:,} {status}" for status, n in statuses.most_common()) + "."
