@@ -105,7 +105,7 @@ class Shaping(Record):
 
 class SSI(Record):
     steps: Count = 500_000
-    """Agent steps of semi-supervised initialisation."""
+    """Agent steps of SSI. Unless set, it is cut to the `steps` that a study starts with."""
     segment: Count = 40
     """On EnvPool, H writes a new hint after this many steps."""
     hints: Literal["decoder", "published"] = "decoder"
@@ -119,7 +119,7 @@ class SSI(Record):
 class Classifier(Record):
     pairs: Annotated[Whole, Field(ge=16, le=10_000_000)] = 160_000
     """(sentence, action frequency) pairs, half of them positive."""
-    updates: Count = 1500
+    updates: Count = 600
     """Gradient steps."""
     noise: Fraction = 0.0
     """Share of descriptions swapped for another clip's."""

@@ -8,13 +8,14 @@ from typing import Any
 from jaxhint import runtime
 from jaxhint.commands.evaluate import film
 from jaxhint.errors import InputError
+from jaxhint.experiments import tie_breaking
 from jaxhint.files import write_json
 from jaxhint.sweep import waves
 from jaxhint.sweep.config import Study, load_study
 from jaxhint.sweep.driver import warn
 from jaxhint.sweep.grid import expand
 from jaxhint.sweep.manifest import extend, members_of
-from jaxhint.sweep.results import FORMAT, RunResults, read_run
+from jaxhint.sweep.results import FORMAT, MANIFEST, RunResults, read_run
 from jaxhint.sweep.runner import claim, run_waves, stored_manifest, unfinished
 
 
@@ -32,7 +33,8 @@ def train(
     Settings are given as keywords, as in `seeds=[0, 1], ppo={"clip": 0.1}`, or by dotted name in
     `overrides`. `cluster` is "slurm", or "local" to try the same path on this machine.
     """
-    study, folder = load_study(config, {**(overrides or {}), **settings}), Path(out).expanduser()
+    folder = Path(out).expanduser()
+    study = _study(config, {**(overrides or {}), **settings}, folder)
     if study.variants[0].experiment == "tie-breaking":
         return _tie_breaking(study, folder)
     runtime.prepare()
@@ -49,6 +51,12 @@ def train(
             write_json(folder / "summary.json", summary := results.summary())
         _show(results, study)
     return summary
+
+
+def _study(config: str | Path, overrides: Mapping[str, Any], folder: Path | None) -> Study:
+    # Adding steps to a study must not lengthen the SSI that its members started from.
+    old = stored_manifest(folder) if folder and (folder / MANIFEST).exists() else None
+    return load_study(config, overrides, old and old["config"]["ssi"]["steps"])
 
 
 def _show(results: RunResults, study: Study) -> None:
@@ -72,8 +80,6 @@ def _show(results: RunResults, study: Study) -> None:
 
 
 def _tie_breaking(study: Study, folder: Path) -> dict[str, Any]:
-    from jaxhint.experiments import tie_breaking
-
     if len(study.variants) > 1 or len(study.axes.seeds) > 1:
         raise InputError("tie-breaking takes one seed and one value of each setting")
     if stored_manifest(folder, allow="summary.json"):
@@ -95,10 +101,10 @@ def dry_run(
     **settings: Any,
 ) -> str:
     """The members that `train` would run, their waves and their memory. Nothing is written."""
-    study = load_study(config, {**(overrides or {}), **settings})
+    folder = Path(out).expanduser() if out else None
+    study = _study(config, {**(overrides or {}), **settings}, folder)
     if study.variants[0].experiment == "tie-breaking":
         return "tie-breaking is a simulation, and has no members"
-    folder = Path(out).expanduser() if out else None
     old = stored_manifest(folder) if folder else None
     manifest = extend(old, study, expand(study))
     members = members_of(manifest)

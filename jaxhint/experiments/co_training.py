@@ -15,7 +15,6 @@ from jaxhint.training.descent import descend
 from jaxhint.training.episodes import TOTALS, spaces
 from jaxhint.training.job import Evaluation, Metrics, Tree
 from jaxhint.training.member import Member, keys
-from jaxhint.training.population import over_members
 from jaxhint.training.ppo import PPOJob, Variation
 
 _TWIN_SEED = 2**31  # above every seed that a user can give
@@ -67,8 +66,7 @@ class CoTrainingJob:
                 keys(ppo.members, f"peers {ppo.steps}"),
             )
             # As in the released code, imitation shares PPO's optimiser.
-            imitate = over_members(count, descend, sampled_loss, ppo.policy, donate=True)
-            ppo.weights, _ = imitate(ppo.weights, size, lesson)
+            ppo.weights, _ = descend(sampled_loss, ppo.policy, ppo.weights, size, lesson)
         return {
             name: (x[::2] + x[1::2]) / (1 if name in TOTALS else 2) for name, x in metrics.items()
         }

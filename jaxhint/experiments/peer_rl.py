@@ -23,7 +23,7 @@ def _build_ppo(members: Sequence[Member], _: Workspace) -> PPOJob:
 
 
 def _build_dqn(members: Sequence[Member], _: Workspace) -> DQNJob:
-    return DQNJob(members)
+    return DQNJob(members, own_stages)
 
 
 def _check_ppo(member: Member) -> None:
@@ -46,11 +46,11 @@ _READS = {
     "peer": ("noise", "xi"),
 }
 _PPO = ("network", "ppo", "initial_policy", "reward_stages")
-_DQN = tuple(f"dqn.{name}" for name in DQN.model_fields if name != "peer")
+_DQN = ("reward_stages", *(f"dqn.{name}" for name in DQN.model_fields if name != "peer"))
 PPO_METHODS: Recipe = {
     name: Method((*_PPO, *reads), _build_ppo, _check_ppo) for name, reads in _READS.items()
 }
 DQN_METHODS: Recipe = {
-    name: Method(("dqn", *reads) if name == "peer" else (*_DQN, *reads), _build_dqn, _check_dqn)
+    name: Method((*_DQN, *reads, *["dqn.peer"] * (name == "peer")), _build_dqn, _check_dqn)
     for name, reads in _READS.items()
 }

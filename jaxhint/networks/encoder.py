@@ -81,7 +81,9 @@ def _convolve(kernel: Array, bias: Array, source: Array, windows: Array, filled:
         outputs = nn.relu(_read(source, windows[i], kernel.dtype) @ kernel + bias)
         return lax.dynamic_update_slice_in_dim(table, outputs, i * rows, 0)
 
-    return lax.fori_loop(0, filled, write, lax.empty((buckets * rows, len(bias)), bias.dtype))
+    # Not zeros, which XLA would share with the gradient's, and then have to copy.
+    unwritten = jnp.ones((buckets * rows, len(bias)), bias.dtype)
+    return lax.fori_loop(0, filled, write, unwritten)
 
 
 def _forward(*inputs: Array) -> tuple[Array, tuple[Array, ...]]:

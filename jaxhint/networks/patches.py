@@ -15,8 +15,16 @@ STRIDES = (4, 2, 1)
 GRIDS = (20, 9, 7)  # output sides, for 84×84 frames
 
 _MAX_BUCKET = 512  # rows; larger products are no quicker, and waste more on padding
+_MAX_TABLE_BITS = 22
 _CELL = STRIDES[0]
 _MULTIPLIERS = np.random.default_rng(0).integers(2**64, size=(4, 256), dtype=np.uint64) | 1
+# For the second and third layers: the positions below that each window reads.
+_READS = [
+    sliding_window_view(np.arange(below**2).reshape(below, below), (size, size))[
+        ::stride, ::stride
+    ].reshape(-1, size**2)
+    for below, size, stride in zip(GRIDS, KERNELS[1:], STRIDES[1:], strict=False)
+]
 
 
 class Patches(NamedTuple):
@@ -40,23 +48,22 @@ class PatchIndex:
         """`frames` is uint8 [N, stack, 84, 84]."""
         ids, self._corners = _distinct(_hash_pixels(frames))
         self._windows = []
-        for kernel, stride in zip(KERNELS[1:], STRIDES[1:], strict=True):
-            windows = sliding_window_view(ids, (kernel, kernel), (1, 2))[:, ::stride, ::stride]
-            windows = windows.reshape(-1, kernel**2)
-            weights = _MULTIPLIERS[1, : kernel**2]
-            hashes = np.einsum("nk,k->n", windows.view(np.uint32), weights, dtype=np.uint64)
-            side = (ids.shape[1] - kernel) // stride + 1
-            ids, examples = _distinct(hashes.reshape(-1, side, side))
+        for reads in _READS:
+            windows = ids.reshape(len(frames), -1).take(reads, axis=1).reshape(-1, reads.shape[1])
+            ids, examples = _distinct(windows.astype(np.uint64) @ _MULTIPLIERS[1, : reads.shape[1]])
             self._windows.append(windows.take(examples, axis=0))
         self._grid = ids.reshape(len(frames), -1)
 
-    def select(self, frames: np.ndarray | slice) -> Patches:
-        """The windows of the frames with these indices, renumbered from 0."""
+    def select(self, frames: np.ndarray | None = None) -> Patches:
+        """The windows of the frames with these indices, renumbered from 0; by default, of all."""
         second, third = self._windows
-        grid, used = _renumber(self._grid[frames], len(third))
-        third, used = _renumber(third.take(used, axis=0), len(second))
-        second, used = _renumber(second.take(used, axis=0), len(self._corners))
-        tables = self._corners[used], second, third
+        corners, grid = self._corners, self._grid
+        if frames is not None:
+            grid, used = _renumber(grid[frames], len(third))
+            third, used = _renumber(third.take(used, axis=0), len(second))
+            second, used = _renumber(second.take(used, axis=0), len(corners))
+            corners = corners[used]
+        tables = corners, second, third
         buckets, filled = zip(
             *(_bucket(t, len(grid) * side**2) for t, side in zip(tables, GRIDS, strict=True)),
             strict=True,
@@ -85,26 +92,25 @@ def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     takes linear time, several times less than the sort in `np.unique`.
     """
     flat = hashes.ravel()
+    bits = min(flat.size.bit_length() + 3, _MAX_TABLE_BITS)
+    table, shift = np.empty(1 << bits, np.int32), np.uint64(64 - bits)
     example = np.empty(flat.size, np.intp)
     waiting, keys, slots = np.arange(flat.size), flat, flat
     while waiting.size:
-        bits = waiting.size.bit_length()
         slots = slots * _MULTIPLIERS[3, 0]
-        slot = (slots >> np.uint64(64 - bits)).view(np.int64)
-        table = np.empty(1 << bits, np.intp)
+        slot = (slots >> shift).view(np.int64)
         table[slot] = waiting
         example[waiting] = winners = table.take(slot)
-        lost = np.flatnonzero(flat.take(winners) != keys)
+        lost = (flat.take(winners) != keys).nonzero()[0]
         waiting, keys, slots = waiting[lost], keys[lost], slots[lost]
-    ids, examples = _renumber(example, flat.size)
-    return ids.reshape(hashes.shape), examples
+    return _renumber(example, flat.size)
 
 
 def _renumber(ids: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
     """`ids` mapped in order onto 0, 1, 2..., and the old id of each new one."""
     present = np.zeros(bound, bool)
     present[ids] = True
-    used = np.flatnonzero(present)
+    used = present.nonzero()[0]
     new = np.empty(bound, np.int32)
     new[used] = np.arange(len(used))
     return new.take(ids), used
@@ -112,7 +118,7 @@ def _renumber(ids: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _bucket(table: np.ndarray, capacity: int) -> tuple[np.ndarray, int]:
     """`table` at the front of enough buckets for `capacity` rows, and how many it fills."""
-    rows = min(_MAX_BUCKET, 1 << (capacity // 16).bit_length())
+    rows = min(_MAX_BUCKET, 1 << (capacity // 8).bit_length())
     padded = np.zeros((math.ceil(capacity / rows) * rows, *table.shape[1:]), np.int32)
     padded[: len(table)] = table
     return padded.reshape(-1, rows, *table.shape[1:]), math.ceil(len(table) / rows)

@@ -6,12 +6,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import DTypeLike
 
 from jaxhint.networks.encoder import Encoder, relu_init
 from jaxhint.networks.patches import Patches
 from jaxhint.plugins import load_plugin
 from jaxhint.settings import Network
+
+_FEW_ROWS = 16
 
 
 class Observations(NamedTuple):
@@ -53,6 +54,22 @@ class GRU(nn.Module):
         return jax.lax.scan(step, carry, (nn.Dense(3 * self.width, name="input")(inputs), first))
 
 
+class WideDense(nn.Module):
+    """The layer that holds most of the weights, stored with one output a row."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        kernel = self.param("kernel", relu_init, (self.width, x.shape[1])).astype(x.dtype)
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        if len(x) > _FEW_ROWS:
+            return x @ kernel.T + bias
+        # XLA:CPU repacks a product's right side at every call, so that should be the small one.
+        keep = jax.lax.optimization_barrier
+        return keep(kernel @ keep(x.T)).T + bias
+
+
 class Policy(nn.Module):
     network: Network
     num_actions: int
@@ -85,7 +102,6 @@ class Policy(nn.Module):
             for width in self.network.mlp:
                 x = jnp.tanh(nn.Dense(width, kernel_init=relu_init)(x))
             return x
-        dtype: DTypeLike = self.network.dtype
-        grid = observations.encode(Encoder(self.network.channels, dtype))
-        dense = nn.Dense(self.network.dense, kernel_init=relu_init, dtype=dtype)
-        return nn.relu(dense(grid.reshape(len(grid), -1))).astype(jnp.float32)
+        grid = observations.encode(Encoder(self.network.channels, self.network.dtype))
+        features = WideDense(self.network.dense)(grid.reshape(len(grid), -1))
+        return nn.relu(features).astype(jnp.float32)

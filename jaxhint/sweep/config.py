@@ -98,10 +98,14 @@ def presets() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
 
-def load_study(source: str | Path | None, overrides: Mapping[str, Any]) -> Study:
-    """Overrides are dotted keys or nested tables. A list of values for a setting sweeps it."""
-    values = {} if source is None else _read(source, Path.cwd(), ())
-    values = _merge(values, _checked(overrides, Path.cwd()))
+def load_study(source: str | Path, overrides: Mapping[str, Any], ssi_steps: Any = None) -> Study:
+    """Overrides are dotted keys or nested tables. A list of values for a setting sweeps it.
+
+    Unless it is set, SSI lasts `ssi_steps`, or else no longer than task training.
+    """
+    values = _merge(_read(source, Path.cwd(), ()), _checked(overrides, Path.cwd()))
+    shorter = min(values.get("steps", _DEFAULTS["steps"]), _DEFAULTS["ssi.steps"])
+    values.setdefault("ssi.steps", ssi_steps or shorter)
     axes = Axes.parse(nest({key: v for key, v in values.items() if key not in _DEFAULTS}))
     choices = {key: _choices(key, value) for key, value in values.items() if key in _DEFAULTS}
     size = math.prod(map(len, choices.values())) * len(axes.seeds)

@@ -4,12 +4,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 import optax
-from jax import Array, grad
+from jax import Array
 
 from jaxhint.training.job import Tree
+from jaxhint.training.population import over_members
 
-_ADAM = optax.scale_by_adam(eps=1e-5)
+_B1, _B2, _EPSILON = 0.9, 0.999, 1e-5
+_ADAM = optax.scale_by_adam(_B1, _B2, _EPSILON)
 
 # (network, params, batch) to the loss and its metrics
 Loss = Callable[[Any, Tree, Any], tuple[Array, dict[str, Array]]]
@@ -17,24 +21,48 @@ Loss = Callable[[Any, Tree, Any], tuple[Array, dict[str, Array]]]
 
 class Weights(NamedTuple):
     params: Tree
-    moments: optax.OptState
+    moments: Any  # optax.ScaleByAdamState
 
 
 class StepSize(NamedTuple):
-    learning_rate: Any  # [] traced, so that schedules and sweeps never recompile
-    max_gradient_norm: Any  # []
+    """Each is [members], and traced, so that schedules and sweeps never recompile."""
+
+    learning_rate: Any
+    max_gradient_norm: Any
 
 
 def with_moments(params: Tree) -> Weights:
-    return Weights(params, _ADAM.init(params))
+    return Weights(params, over_members(len(jax.tree.leaves(params)[0]), _ADAM.init)(params))
 
 
 def descend(
     loss: Loss, network: nn.Module, weights: Weights, size: StepSize, batch: Any
 ) -> tuple[Weights, dict[str, Array]]:
-    gradients, metrics = grad(loss, argnums=1, has_aux=True)(network, weights.params, batch)
-    clip = optax.clip_by_global_norm(size.max_gradient_norm)
-    gradients, _ = clip.update(gradients, optax.EmptyState())
-    direction, moments = _ADAM.update(gradients, weights.moments)
-    params = optax.tree.add_scale(weights.params, -size.learning_rate, direction)
+    """Every member's step on its own batch. The memory of `weights` is reused.
+
+    In a single program XLA:CPU would copy both moments, in order to compute them twice.
+    """
+    members = len(size.learning_rate)
+    accumulate = over_members(members, _accumulate, loss, network, donate=True)
+    moments, metrics = accumulate(weights.moments, weights.params, size.max_gradient_norm, batch)
+    params = over_members(members, _move, donate=True)(weights.params, moments, size.learning_rate)
     return Weights(params, moments), metrics
+
+
+def _accumulate(
+    loss: Loss, network: nn.Module, moments: Any, params: Tree, max_norm: Array, batch: Any
+) -> tuple[Any, dict[str, Array]]:
+    gradients, metrics = jax.grad(loss, argnums=1, has_aux=True)(network, params, batch)
+    clipped = optax.tree.scale(jnp.minimum(1, max_norm / optax.tree.norm(gradients)), gradients)
+    return _ADAM.update(clipped, moments)[1], metrics
+
+
+def _move(params: Tree, moments: Any, learning_rate: Array) -> Tree:
+    rate = learning_rate / (1 - _B1**moments.count)
+    unbias = jax.lax.rsqrt(1 - _B2**moments.count)
+    return jax.tree.map(
+        lambda p, mu, nu: p - rate * mu / (jnp.sqrt(nu) * unbias + _EPSILON),
+        params,
+        moments.mu,
+        moments.nu,
+    )

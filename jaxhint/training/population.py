@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxhint.networks.patches import Patches, PatchIndex
 from jaxhint.networks.policy import Observations
 from jaxhint.training.job import Tree
+from jaxhint.training.timing import timed
 
 _AXIS = "members"
 
@@ -73,6 +74,7 @@ def shares_patches() -> bool:
 class ObservationSet:
     """Each member's observations [members, N, ...], from which batches are picked."""
 
+    @timed("patch ids")
     def __init__(self, observations: np.ndarray, convolved: bool = True) -> None:
         self._host = observations
         shared = convolved and observations.ndim == 5 and shares_patches()
@@ -83,12 +85,13 @@ class ObservationSet:
         return to_devices(self._host)
 
     def all(self) -> Observations:
-        return Observations(self._host, None, self._patches([slice(None)] * len(self._host)))
+        return Observations(self._host, None, self._patches([None] * len(self._host)))
 
     def pick(self, rows: np.ndarray) -> Observations:
         """`rows` is [members, B]."""
         return Observations(self._device, rows, self._patches(rows))
 
+    @timed("patch ids")
     def _patches(self, rows: Any) -> Patches | None:
         if not self._indices:
             return None

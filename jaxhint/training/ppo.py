@@ -23,6 +23,7 @@ from jaxhint.training.models import Agent, load_weights
 from jaxhint.training.population import over_members, to_devices
 from jaxhint.training.rewards import Experience, RewardStage, apply_stages
 from jaxhint.training.rollout import Rollout, Trajectory
+from jaxhint.training.timing import timed
 
 
 class Coefficients(NamedTuple):
@@ -109,7 +110,7 @@ class Variation(NamedTuple):
 
     stages: Callable[[Member], tuple[RewardStage, ...]] = lambda member: ()
     initial: Sequence[Agent | None] = ()  # each member's starting weights
-    # SSI: the random starts, each member's steps for a hint, and a rollout's hints as Experience.hints
+    # SSI: the random starts, each member's steps for a hint, and what writes Experience.hints
     starts: tuple[Task, ...] = ()
     segment: Sequence[int] | int = 0
     narrate: Callable[[Trajectory, int], np.ndarray] | None = None
@@ -131,7 +132,7 @@ class PPOJob:
         self._size = _from_settings(StepSize, members)
         example = self._open()
         params = load_weights(initial_params(self.policy, members, example), variation.initial)
-        self.weights = over_members(len(members), with_moments)(params)
+        self.weights = with_moments(params)
 
     def _open(self) -> np.ndarray:
         """Start the environments, and return one observation."""
@@ -157,27 +158,32 @@ class PPOJob:
         left = 1 - self.steps / self.settings.steps if self.settings.ppo.anneal else 1
         return self._size._replace(learning_rate=self._size.learning_rate * np.float32(left))
 
+    @timed("updating")
     def learn(self, trajectory: Trajectory) -> Metrics:
         count, batch = len(self.members), self._sequences.size
-        update, narrate = self.steps // batch, self._variation.narrate
-        hints = narrate(trajectory, update) if narrate else None
-        self._stages, samples = over_members(count, prepare)(
-            self._stages, self._keys, np.full(count, update), self._coefficients, trajectory, hints
-        )
+        update = self.steps // batch
+        samples = self._prepare(trajectory, update)
         frames = trajectory.observations
         observations = self.rollout.actor.see(frames.reshape(count, batch, *frames.shape[3:]))
-        step = over_members(count, descend, replay_loss, self.policy, donate=True)
         size, history = self.step_size(), []
-        # Calls are asynchronous: the host finds the next patches while the device works.
         for rows in np.stack([self._minibatches(member, update) for member in self.members], 1):
             picked = observations.pick(rows.reshape(count, -1))
             minibatch = Minibatch(picked, rows, samples, self._coefficients)
-            self.weights, metrics = step(self.weights, size, minibatch)
+            self.weights, metrics = descend(replay_loss, self.policy, self.weights, size, minibatch)
             history.append(metrics)
         self.steps += batch
         history = jax.device_get(history)
         means = {name: np.mean([row[name] for row in history], 0) for name in history[0]}
         return self.rollout.tally.flush() | means
+
+    @timed("rewards")
+    def _prepare(self, trajectory: Trajectory, update: int) -> Samples:
+        count, narrate = len(self.members), self._variation.narrate
+        hints = narrate(trajectory, update) if narrate else None
+        self._stages, samples = over_members(count, prepare)(
+            self._stages, self._keys, np.full(count, update), self._coefficients, trajectory, hints
+        )
+        return jax.block_until_ready(samples)
 
     def _minibatches(self, member: Member, update: int) -> np.ndarray:
         """Sample indices for every gradient step of an update: [epochs · minibatches, L, B]."""

@@ -12,6 +12,7 @@ from jaxhint.training.acting import Actor
 from jaxhint.training.episodes import Tally
 from jaxhint.training.job import Tree
 from jaxhint.training.population import to_devices
+from jaxhint.training.timing import timed
 
 
 class Trajectory(NamedTuple):
@@ -44,12 +45,15 @@ class Rollout:
         self._age = np.zeros(len(observation), np.int32)
         self._segment = np.repeat(np.broadcast_to(segment, actor.shape[0]), actor.shape[1])
 
+    @timed("acting")
     def collect(self, params: Tree, length: int) -> Trajectory:
         actor, rows, cut_values = self.actor, [], {}
         for t in range(length):
             first, carry = self._age == 0, actor.carry
             decision = actor.act(params, self._observation, first)
-            step = self.envs.step(np.asarray(decision.actions).ravel())
+            chosen = np.asarray(decision.actions).ravel()
+            with timed("emulation"):
+                step = self.envs.step(chosen)
             self.tally.add(step)
             self._age += 1
             terminated = step.terminated | (self._age == self._segment)

@@ -1,5 +1,6 @@
 """The supervised fitting loop, for H, R and behavioural cloning."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from jaxhint.training.descent import Loss, StepSize, descend, with_moments
 from jaxhint.training.job import Metrics, Tree
-from jaxhint.training.population import over_members, to_devices
+from jaxhint.training.population import to_devices
 
 _UPDATES_PER_ADVANCE = 20
 _MAX_GRADIENT_NORM = 5.0
@@ -32,10 +33,9 @@ class Fit:
         updates: int,
         batch: int = 1,
     ) -> None:
-        count = len(learning_rates)
-        self.weights = over_members(count, with_moments)(params)
+        self.weights = with_moments(params)
         self.update, self.updates = 0, updates
-        self._step = over_members(count, descend, loss, network, donate=True)
+        self._step = functools.partial(descend, loss, network)
         self._rates, self._draw, self._batch = learning_rates.astype(np.float32), draw, batch
 
     @property

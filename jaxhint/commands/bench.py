@@ -1,0 +1,91 @@
+"""`jaxhint bench`."""
+
+import itertools
+import json
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import jax
+import psutil
+from pydantic import Field
+
+from jaxhint import runtime
+from jaxhint.errors import InputError
+from jaxhint.files import write_json
+from jaxhint.report.bench import bench_table, draw_bench
+from jaxhint.schema import Count, Positive, Record
+from jaxhint.settings import flatten
+from jaxhint.sweep.config import load_study
+from jaxhint.sweep.manifest import versions
+
+
+class _Sizes(Record):
+    envs: Annotated[tuple[Count, ...], Field(min_length=1)]
+    members: Annotated[tuple[Count, ...], Field(min_length=1)]
+    seconds: Positive
+
+
+def bench(
+    config: str | Path = "ppo-atari",
+    overrides: Mapping[str, Any] | None = None,
+    envs: Sequence[int] | None = None,
+    members: Sequence[int] = (1, 4),
+    seconds: float = 10,
+    out: str | Path = "runs/bench",
+) -> dict[str, Any]:
+    """Time a PPO study at each number of environments and members.
+
+    Prints a table, writes `bench.json` and `bench.png` in `out`, and returns the figures.
+    """
+    overrides = flatten(overrides or {})
+    settings = load_study(config, overrides).variants[0]
+    if settings.experiment != "ppo":
+        raise InputError(f"bench times PPO studies, not {settings.experiment}")
+    sizes = _Sizes.parse({"envs": envs or [settings.ppo.envs], "members": members, "seconds": seconds})
+    rows = [
+        _measure([config, overrides | {"ppo.envs": count}, size, sizes.seconds])
+        for count, size in itertools.product(sizes.envs, sizes.members)
+    ]
+    figures = {
+        "config": str(config),
+        "overrides": json.loads(json.dumps(overrides, default=str)),
+        # Asked for last, since this process would otherwise hold the accelerator's memory.
+        "hardware": _hardware(),
+        "versions": versions(),
+        "rows": rows,
+    }
+    print(bench_table(figures))
+    write_json(Path(out).expanduser() / "bench.json", figures)
+    draw_bench(figures, Path(out).expanduser() / "bench.png")
+    return figures
+
+
+def _measure(request: list[Any]) -> dict[str, Any]:
+    child = subprocess.run(
+        [sys.executable, "-m", "jaxhint.sweep.speed"],
+        input=json.dumps(request, default=str),
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True,
+        text=True,
+    )
+    if child.returncode:
+        _, refused, reason = child.stderr.rpartition("jaxhint.errors.InputError: ")
+        raise InputError(reason.strip()) if refused else RuntimeError(child.stderr)
+    return json.loads(child.stdout.splitlines()[-1])
+
+
+def _hardware() -> dict[str, Any]:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "cpu": names[0] if names else platform.processor(),
+        "cores": runtime.cores(),
+        "memory_gb": round(psutil.virtual_memory().total / 2**30),
+        "devices": [device.device_kind for device in jax.local_devices()],
+    }

@@ -1,0 +1,102 @@
+"""Timing one size of a study. Run in a fresh process, so that memory and compilation are its own."""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxhint import runtime
+from jaxhint.experiments.registry import method_of
+from jaxhint.sweep import waves
+from jaxhint.sweep.config import Run, Study, load_study
+from jaxhint.sweep.grid import expand
+from jaxhint.sweep.manifest import checksums
+from jaxhint.sweep.workspace import FolderWorkspace
+from jaxhint.training.episodes import open_environments
+from jaxhint.training.job import Job
+from jaxhint.training.member import Member
+from jaxhint.training.timing import take_times
+
+PHASES = ("emulation", "acting", "patch ids", "rewards", "updating", "other")
+_MAX_GROUPS = 4  # later waves would only repeat the measurement
+
+
+def population(study: Study, size: int) -> list[Member]:
+    """`size` of the study's members. After SSI, `ssi` does the same work as `extlang`."""
+    methods = tuple(method.replace("ssi", "extlang") for method in study.axes.methods)
+    axes = study.axes.model_copy(update={"methods": methods, "seeds": tuple(range(size))})
+    return expand(Study(axes, study.variants[:1]))[:size]
+
+
+def measure(study: Study, size: int, seconds: float) -> dict[str, Any]:
+    runtime.prepare()
+    members, run = population(study, size), study.axes.run
+    planned, at_once = waves.plan(members, run), waves.parallel(run)
+    groups = [planned[i : i + at_once] for i in range(0, len(planned), at_once)][:_MAX_GROUPS]
+    times, compiling, steps, elapsed = Counter[str](), [], 0, 0.0
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(at_once) as threads:
+        workspace = FolderWorkspace(Path(folder), checksums(study.variants[0]), Run(progress=False))
+        for member in members:
+            method_of(member).prepare([member], workspace)
+        jax.config.update("jax_enable_compilation_cache", False)
+        jax.monitoring.register_event_duration_secs_listener(
+            lambda event, duration_secs, **_: compiling.append(duration_secs * ("backend_compile" in event))
+        )
+        for group in groups:
+            with ExitStack() as stack:
+                jobs = [stack.enter_context(closing(method_of(w[0]).build(w, workspace))) for w in group]
+                for _ in range(2):
+                    list(threads.map(lambda job: job.advance(), jobs))
+                began, share = time.perf_counter(), [seconds / len(groups)] * len(jobs)
+                for wave, (taken, spent) in zip(group, threads.map(_train, jobs, share), strict=True):
+                    steps += len(wave) * taken
+                    times.update(spent)
+                elapsed += time.perf_counter() - began
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        ceiling = sum(threads.map(_emulate, groups[0], [seconds / 3] * len(groups[0])))
+    device = jax.local_devices()[0].memory_stats() or {}
+    return {
+        "members": len(members),
+        "envs": members[0].settings.ppo.envs,
+        "population": len(planned[0]),
+        "steps_per_second": steps / elapsed,
+        "emulator_steps_per_second": ceiling,
+        "shares": {phase: times[phase] / times.total() for phase in PHASES},
+        "compile_seconds": sum(compiling),
+        "peak_memory_mb": peak / 2**20,
+        "peak_device_memory_mb": device["peak_bytes_in_use"] / 2**20 if device else None,
+    }
+
+
+def _train(job: Job, seconds: float) -> tuple[int, dict[str, float]]:
+    take_times()
+    before, end = job.steps, time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        job.advance()
+    return job.steps - before, take_times()
+
+
+def _emulate(wave: Sequence[Member], seconds: float) -> float:
+    """Steps a second of random play, with no network."""
+    rng, steps = np.random.default_rng(0), 0
+    with closing(open_environments(wave, wave[0].settings.ppo.envs, "ceiling")) as envs:
+        count, began = len(envs.reset()), time.perf_counter()
+        while (elapsed := time.perf_counter() - began) < seconds:
+            envs.step(rng.integers(envs.num_actions, size=count))
+            steps += count
+    return steps / elapsed
+
+
+if __name__ == "__main__":
+    config, overrides, size, seconds = json.load(sys.stdin)
+    print(json.dumps(measure(load_study(config, overrides), size, seconds)))
