@@ -127,7 +127,9 @@ if __name__ == "__main__":
     parser.add_argument("--job", choices=JOBS, default="standard")
     parser.add_argument("--games", nargs="+", default=["Pong"], help="for the standard job")
     parser.add_argument("--updates", type=int, default=2, help="in a round")
-    parser.add_argument("--policy", help="start ours from this trained policy, whose frames vary more")
+    parser.add_argument(
+        "--policy", help="start ours from this trained policy, whose frames vary more"
+    )
     options = harness.parse(__doc__, SIDES, parser)
     ratios = []
     for options.game in options.games if options.job == "standard" else [MONTEZUMA]:  # noqa: B020

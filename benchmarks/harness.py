@@ -80,7 +80,9 @@ def compare(title, sides, options, copies=None):
     for side, measured in rates.items():
         line = f"  {side:8}{_spread(measured, ',.0f')} steps/s"
         if side != "jaxhint":
-            ratios = [ours / theirs for ours, theirs in zip(rates["jaxhint"], measured, strict=True)]
+            ratios = [
+                ours / theirs for ours, theirs in zip(rates["jaxhint"], measured, strict=True)
+            ]
             medians.append(statistics.median(ratios))
             line += f"; jaxhint's ratio {_spread(ratios, '.2f')}"
         print(line, flush=True)

@@ -110,7 +110,7 @@ class SSI(Record):
     """On EnvPool, H writes a new hint after this many steps."""
     hints: Literal["decoder", "published"] = "decoder"
     """On saved starts: hints from H, or the 499 published pairs, which need `data`."""
-    temperature: Weight = 0.7
+    temperature: Weight = 0.5
     """Temperature at which H samples its hints; 0 is greedy."""
     noise: Fraction = 0.0
     """Share of hints swapped for another state's."""

@@ -46,7 +46,9 @@ def bench(
     settings = load_study(config, overrides).variants[0]
     if settings.experiment != "ppo":
         raise InputError(f"bench times PPO studies, not {settings.experiment}")
-    sizes = _Sizes.parse({"envs": envs or [settings.ppo.envs], "members": members, "seconds": seconds})
+    sizes = _Sizes.parse(
+        {"envs": envs or [settings.ppo.envs], "members": members, "seconds": seconds}
+    )
     rows = [
         _measure([config, overrides | {"ppo.envs": count}, size, sizes.seconds])
         for count, size in itertools.product(sizes.envs, sizes.members)

@@ -22,7 +22,7 @@ class HintDecoder(nn.Module):
         self.encoder = Encoder((32, 64, 32))
         self.position = self.param("position", nn.initializers.normal(0.3), (GRIDS[-1] ** 2, WIDTH))
         self.project = nn.Dense(WIDTH)
-        self.normalise = nn.LayerNorm()
+        self.normalise = nn.LayerNorm(scale_init=nn.initializers.constant(2))
         self.embed = nn.Embed(self.vocabulary_size, 64, embedding_init=nn.initializers.normal(0.5))
         self.gru = GRU(WIDTH)
         self.query = nn.Dense(WIDTH, use_bias=False)
@@ -30,7 +30,9 @@ class HintDecoder(nn.Module):
 
     def look(self, frames: Observations) -> Array:
         """The grid of features v: [B, 49, 128]."""
-        return self.normalise(nn.relu(self.project(frames.encode(self.encoder)) + self.position))
+        # Without the norm, the features start so small that H learns to ignore the frame.
+        features = self.normalise(nn.relu(self.project(frames.encode(self.encoder))))
+        return features + self.position
 
     def read(self, carry: Array, previous: Array, grid: Array) -> tuple[Array, Array, Array]:
         """Previous words [L, B] to the carry, logits [L, B, V] and attention [L, B, 49]."""

@@ -50,7 +50,9 @@ class PatchIndex:
         self._windows = []
         for reads in _READS:
             windows = ids.reshape(len(frames), -1).take(reads, axis=1).reshape(-1, reads.shape[1])
-            ids, examples = _distinct(windows.astype(np.uint64) @ _MULTIPLIERS[1, : reads.shape[1]])
+            weights = _MULTIPLIERS[1, : reads.shape[1]]
+            hashes = np.einsum("nk,k->n", windows.view(np.uint32), weights, dtype=np.uint64)
+            ids, examples = _distinct(hashes)
             self._windows.append(windows.take(examples, axis=0))
         self._grid = ids.reshape(len(frames), -1)
 

@@ -12,7 +12,9 @@ from jaxhint.files import atomic
 
 def _machine(figures: Mapping[str, Any]) -> str:
     hardware = figures["hardware"]
-    return "{cpu}, {cores} cores, {memory_gb} GB; devices: ".format(**hardware) + ", ".join(hardware["devices"])
+    return "{cpu}, {cores} cores, {memory_gb} GB; devices: ".format(**hardware) + ", ".join(
+        hardware["devices"]
+    )
 
 
 def bench_table(figures: Mapping[str, Any]) -> str:
@@ -21,7 +23,10 @@ def bench_table(figures: Mapping[str, Any]) -> str:
     for row in figures["rows"]:
         table.append(
             [
-                *(f"{row[key]:,.0f}" for key in ("envs", "members", "steps_per_second", "emulator_steps_per_second")),
+                *(
+                    f"{row[key]:,.0f}"
+                    for key in ("envs", "members", "steps_per_second", "emulator_steps_per_second")
+                ),
                 *(f"{share:.1%}" for share in row["shares"].values()),
                 f"{row['compile_seconds']:.1f} s",
                 f"{row['peak_memory_mb']:,.0f} MB",
@@ -42,7 +47,10 @@ def draw_bench(figures: Mapping[str, Any], path: Path) -> None:
         ("emulator_steps_per_second", "emulator only", "0.85"),
         ("steps_per_second", "training", "0.25"),
     ):
-        speed.bar_label(speed.barh(labels, [row[key] for row in rows], color=colour, label=label), fmt=" {:,.0f}")
+        speed.bar_label(
+            speed.barh(labels, [row[key] for row in rows], color=colour, label=label),
+            fmt=" {:,.0f}",
+        )
     left = np.zeros(len(rows))
     for phase in rows[0]["shares"]:
         widths = [100 * row["shares"][phase] for row in rows]

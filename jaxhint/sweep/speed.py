@@ -50,19 +50,27 @@ def measure(study: Study, size: int, seconds: float) -> dict[str, Any]:
             method_of(member).prepare([member], workspace)
         jax.config.update("jax_enable_compilation_cache", False)
         jax.monitoring.register_event_duration_secs_listener(
-            lambda event, duration_secs, **_: compiling.append(duration_secs * ("backend_compile" in event))
+            lambda event, duration_secs, **_: compiling.append(
+                duration_secs * ("backend_compile" in event)
+            )
         )
         for group in groups:
             with ExitStack() as stack:
-                jobs = [stack.enter_context(closing(method_of(w[0]).build(w, workspace))) for w in group]
+                jobs = [
+                    stack.enter_context(closing(method_of(w[0]).build(w, workspace))) for w in group
+                ]
                 for _ in range(2):
                     list(threads.map(lambda job: job.advance(), jobs))
                 began, share = time.perf_counter(), [seconds / len(groups)] * len(jobs)
-                for wave, (taken, spent) in zip(group, threads.map(_train, jobs, share), strict=True):
+                for wave, (taken, spent) in zip(
+                    group, threads.map(_train, jobs, share), strict=True
+                ):
                     steps += len(wave) * taken
                     times.update(spent)
                 elapsed += time.perf_counter() - began
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+            1 if sys.platform == "darwin" else 1024
+        )
         ceiling = sum(threads.map(_emulate, groups[0], [seconds / 3] * len(groups[0])))
     device = jax.local_devices()[0].memory_stats() or {}
     return {

@@ -66,7 +66,8 @@ class Rollout:
             self._observation = step.observation
         last_values = actor.consider(params, self._observation, self._age == 0).values
 
-        pooled, batched = zip(*jax.device_get(rows), strict=True)
+        pooled, batched = zip(*rows, strict=True)
+        batched = jax.device_get(batched)
         carries, actions, log_probs, values = (np.stack(x, 1) for x in zip(*batched, strict=True))
         observations, first, rewards, terminated, truncated, starts = (
             self._by_member(x) for x in zip(*pooled, strict=True)
