@@ -117,6 +117,8 @@ class SSI(Record):
 
 
 class Classifier(Record):
+    model: str | None = None
+    """A saved R to use, instead of training one."""
     pairs: Annotated[Whole, Field(ge=16, le=10_000_000)] = 160_000
     """(sentence, action frequency) pairs, half of them positive."""
     updates: Count = 600
@@ -128,6 +130,8 @@ class Classifier(Record):
 
 
 class Decoder(Record):
+    model: str | None = None
+    """A saved H to use, instead of training one."""
     updates: Count = 800
     """Gradient steps."""
 
@@ -193,7 +197,7 @@ class Settings(Record):
 
 
 # These name files. A study has one of each, known by its checksum, so the files may move.
-PATHS = ("data", "initial_policy", "cloning.demonstrations", "cloning.expert")
+PATHS = ("data", "initial_policy", "classifier.model", "decoder.model", "cloning.demonstrations", "cloning.expert")
 
 
 def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,12 +23,16 @@ from jaxhint.training.shaping import HintShaping
 
 def classifier(settings: Settings, workspace: Workspace) -> Classifier:
     own = settings.classifier
+    if own.model:
+        return Classifier.load(own.model)
     member = Member("R", 0, Settings(data=settings.data, classifier=own, steps=own.updates))
     return workspace.models(Classifier, [member], lambda members: ClassifierFit(*members))[0]
 
 
 def decoder(settings: Settings, workspace: Workspace) -> Decoder:
     own = settings.decoder
+    if own.model:
+        return Decoder.load(own.model)
     member = Member("H", 0, Settings(data=settings.data, decoder=own, steps=own.updates))
     return workspace.models(Decoder, [member], lambda members: DecoderFit(*members))[0]
 

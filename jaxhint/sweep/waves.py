@@ -25,12 +25,17 @@ _FREE = (
     "cloning.learning_rate", "co_training.window",
 )  # fmt: skip
 _MAX_VECTOR_POPULATION = 256  # beyond this a population leaves the CPU's cache
+_MAX_THREADS = 8  # more would queue for the GIL
 _EMULATOR_BYTES = 2 * 2**20
 
 
 def parallel(run: Run) -> int:
-    """A CPU gives each population a core. On an accelerator one updates while another collects."""
-    return run.parallel or (cores() if jax.default_backend() == "cpu" else 2)
+    """Populations at once. On an accelerator, one updates while the other collects.
+
+    A CPU takes a few more than its cores, which fills the gaps when one waits for its emulators.
+    """
+    on_cpu = min(cores() * 3 // 2, _MAX_THREADS)
+    return run.parallel or (on_cpu if jax.default_backend() == "cpu" else 2)
 
 
 def plan(members: Sequence[Member], run: Run) -> list[list[Member]]:

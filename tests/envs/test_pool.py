@@ -1,0 +1,77 @@
+import dataclasses
+
+import numpy as np
+
+from jaxhint.data.suites import load_tasks
+from jaxhint.envs.pool import Games, PowerOnTasks
+from jaxhint.settings import Atari, Settings
+from jaxhint.training.episodes import Tally, open_environments
+from jaxhint.training.member import Member
+
+NOOP, LEFT, DOWN, Y = 0, 4, 5, 43
+
+
+def until_over(envs, action):
+    steps = [envs.step(np.array([action]))]
+    while not steps[-1].game_over[0]:
+        steps.append(envs.step(np.array([action])))
+    return steps
+
+
+def ladder(**changes):
+    task = dataclasses.replace(*load_tasks(["down-ladder"], None), **changes)
+    envs = PowerOnTasks([task], [0], Atari(noop_max=1))
+    return envs, envs.reset()
+
+
+def test_there_is_no_reset_step():
+    envs = Games("CartPole-v1", [0], Atari())
+    envs.reset()
+    last = until_over(envs, 1)[-1]
+    assert np.abs(last.observation).max() <= 0.05 < np.abs(last.final_observation).max()
+    # EnvPool on its own would ignore this action, and pay 0.
+    step = envs.step(np.array([0]))
+    assert step.reward[0] == 1
+    assert step.observation[0, 1] < last.observation[0, 1] - 0.15
+
+
+def test_the_goal_pays_once_and_restarts_the_game():
+    envs, start = ladder()
+    first, second = until_over(envs, DOWN), until_over(envs, DOWN)
+    assert [step.reward[0] for step in first] == [0] * (len(first) - 1) + [1]
+    assert first[-1].terminated[0] and 187 <= first[-1].ram[0, Y] <= 197
+    np.testing.assert_array_equal(first[-1].observation, start)
+    assert len(second) == len(first)
+
+
+def test_a_lost_life_ends_the_episode_without_pay():
+    steps = until_over(ladder()[0], LEFT)
+    assert steps[-1].terminated[0] and len(steps) < 30
+    assert sum(step.reward[0] for step in steps) == 0
+
+
+def test_the_step_limit_truncates_every_episode():
+    envs, _ = ladder(max_steps=7)
+    for _ in range(2):
+        steps = until_over(envs, NOOP)
+        assert (len(steps), steps[-1].truncated[0], steps[-1].terminated[0]) == (7, True, False)
+
+
+def test_logged_returns_span_lives_and_do_not_survive_a_truncation():
+    envs = Games("Breakout-v5", [0], Atari(episodic_life=True), max_episode_steps=100)
+    envs.reset()
+    tally = Tally(1, 1)
+    for _ in range(2):
+        steps = until_over(envs, 1)
+        list(map(tally.add, steps))
+        totals = tally.flush()
+        assert any(step.terminated[0] for step in steps[:-1]) and steps[-1].truncated[0]
+        assert (totals["episodes"], totals["length_sum"]) == (1, 100)
+        assert totals["return_sum"] == sum(step.score[0] for step in steps)
+
+
+def test_neighbouring_seeds_share_no_environment():
+    members = [Member("true", seed, Settings(env="CartPole-v1")) for seed in (1, 2)]
+    together = open_environments(members, 4, "training").reset()
+    assert len(np.unique(together, axis=0)) == 8
+    np.testing.assert_array_equal(open_environments(members[1:], 4, "training").reset(), together[4:])

@@ -1,0 +1,215 @@
+"""Run folders: resuming, growing, moving and surviving."""
+
+import errno
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import chex
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+from filelock import FileLock
+
+import jaxhint
+from jaxhint.errors import InputError
+from jaxhint.settings import flatten
+from jaxhint.sweep.checkpoints import Checkpoints
+from jaxhint.training.ppo import PPOJob
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture
+def train(tiny, tmp_path):
+    def run(out="run", **changes):
+        return jaxhint.train("ppo-classic", flatten(tiny) | flatten(changes), out=tmp_path / out)
+
+    return run
+
+
+@pytest.fixture
+def advances(monkeypatch):
+    """The seeds and starting step of each PPO update."""
+    calls, advance = [], PPOJob.advance
+
+    def counted(job):
+        calls.append(([member.seed for member in job.members], job.steps))
+        return advance(job)
+
+    monkeypatch.setattr(PPOJob, "advance", counted)
+    return calls
+
+
+def weights(folder):
+    return [jaxhint.load_policy(path).params for path in sorted(folder.glob("policies/*"))]
+
+
+def test_only_what_is_new_runs_even_after_a_move(train, advances, tmp_path):
+    first = train()
+    assert train() == first
+    (tmp_path / "run").rename(tmp_path / "moved")
+    train("moved", seeds=[0, 1])
+    assert advances == [([0], 0), ([0], 16), ([1], 0), ([1], 16)]
+    summary = train("moved", seeds=[0, 1], steps=48)
+    assert sorted(advances[4:]) == [([0], 32), ([1], 32)]
+    assert [member["steps"] for member in summary["members"]] == [48, 48]
+    assert jaxhint.read_run(tmp_path / "moved").members[0].curve["step"].tolist() == [16, 32, 48]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"ppo.clip": 0.3}, "ppo.clip was 0.1, and is now 0.3"),
+        ({"steps": 16}, "steps was 32"),
+        ({"env": "Acrobot-v1"}, "env was"),
+    ],
+)
+def test_conflicting_settings_are_refused(train, tmp_path, change, reason):
+    train()
+    before = (tmp_path / "run/run.json").read_text()
+    with pytest.raises(InputError, match=reason):
+        train(**change)
+    assert (tmp_path / "run/run.json").read_text() == before
+
+
+def test_a_second_process_and_someone_elses_files_are_refused(train, tmp_path):
+    with FileLock(tmp_path / "run/.lock"), pytest.raises(InputError, match="another jaxhint process"):
+        train()
+    (tmp_path / "run/summary.json").write_text("mine")
+    with pytest.raises(InputError, match=r"holds summary\.json"):
+        train()
+
+
+def test_a_member_that_turns_nan_fails_alone(train, tmp_path):
+    run = {"population": 2}
+    summary = train(**{"ppo.learning_rate": [1e-3, 1e30]}, run=run, steps=64)
+    train("clean", **{"ppo.learning_rate": [1e-3, 1e-2]}, run=run, steps=64)
+    sound, broken = summary["members"]
+    assert (sound["status"], broken["status"], broken["mean_return"]) == ("finished", "failed", None)
+    path = f"policies/{sound['id']}.npz"
+    chex.assert_trees_all_equal(*(jaxhint.load_policy(tmp_path / out / path).params for out in ("run", "clean")))
+
+
+def test_a_damaged_checkpoint_falls_back_and_says_so(train, advances, tmp_path, capsys):
+    train(run={"checkpoint_seconds": 0})
+    for path in (tmp_path / "run/waves/0000/checkpoints/2/arrays").rglob("d/*"):
+        path.write_bytes(path.read_bytes()[:-20])
+    train(steps=48)
+    assert "checkpoints/2 is damaged" in capsys.readouterr().err
+    assert [step for _, step in advances] == [0, 16, 16, 32]
+    assert jaxhint.read_run(tmp_path / "run").members[0].curve["step"].tolist() == [16, 32, 48]
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, monkeypatch):
+    checkpoints = Checkpoints(tmp_path)
+    for step in (1, 2):
+        checkpoints.save(step, {"x": np.full(3, step), "empty": np.zeros((2, 0))})
+
+    async def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(ocp.JsonCheckpointHandler, "async_save", full)
+        checkpoints.save(3, {"x": np.full(3, 3), "empty": np.zeros((2, 0))})
+    restored = checkpoints.restore({"x": 0, "empty": 0}, pytest.fail)
+    assert (restored["x"].tolist(), restored["empty"].shape) == ([2, 2, 2], (2, 0))
+
+
+def test_a_format_1_folder_opens_and_resumes(tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
+    stored = json.loads((folder / "summary.json").read_text())["members"]
+    assert jaxhint.read_run(folder).summary()["members"] == stored
+    assert jaxhint.evaluate(folder, episodes=2)[0]["mean_return"] > 8
+    (member,) = jaxhint.train(folder / "config.toml", steps=48, out=folder)["members"]
+    assert (member["id"], member["steps"]) == (stored[0]["id"], 48)
+    assert not list(folder.glob("waves/*/damaged*"))
+
+
+def command(preset, overrides, folder):
+    arguments = [f"{key}={json.dumps(value)}" for key, value in flatten(overrides).items()]
+    return [sys.executable, "-m", "jaxhint", "train", preset, *arguments, "--out", str(folder)]
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition() and process.poll() is None:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def progress(folder):
+    started = (folder / "run.json").exists()
+    return sum(member.steps for member in jaxhint.read_run(folder).members) if started else 0
+
+
+def test_on_saved_starts_a_terminated_run_resumes_exactly(tiny, short_tasks, tmp_path):
+    overrides = flatten(tiny) | {"tasks": str(short_tasks / "saved.toml"), "methods": "extlang", "steps": 320}
+    whole = jaxhint.train("learn45", overrides, hints=[1], out=tmp_path / "whole")
+    overrides |= {"hints": [1], "run.checkpoint_seconds": 0}
+    with subprocess.Popen(command("learn45", overrides, tmp_path / "cut"), start_new_session=True) as process:
+        wait_for(lambda: progress(tmp_path / "cut"), process)
+        os.killpg(process.pid, signal.SIGTERM)
+    assert process.returncode == 130 and 0 < progress(tmp_path / "cut") < 320
+    resumed = jaxhint.train("learn45", overrides | {"run.checkpoint_seconds": 60}, out=tmp_path / "cut")
+    assert resumed["members"] == whole["members"] and whole["members"][0]["episodes"] > 0
+    chex.assert_trees_all_equal(weights(tmp_path / "cut"), weights(tmp_path / "whole"))
+
+
+def test_a_sweep_killed_at_random_loses_and_doubles_nothing(tiny, tmp_path):
+    kills, rng = int(os.environ.get("JAXHINT_TEST_KILLS", 2)), random.Random(0)
+    updates = 8 * kills
+    overrides = flatten(tiny) | {"seeds": [0, 1, 2, 3], "steps": 16 * updates, "run.population": 1}
+    for _ in range(kills):
+        before = progress(tmp_path)
+        eager = command("ppo-classic", overrides | {"run.checkpoint_seconds": 0}, tmp_path)
+        with subprocess.Popen(eager) as process:
+            wait_for(lambda before=before: progress(tmp_path) > before, process)
+            time.sleep(rng.uniform(0, 0.4))
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+    summary = jaxhint.train("ppo-classic", overrides, out=tmp_path)
+    assert [(m["seed"], m["status"]) for m in summary["members"]] == [(s, "finished") for s in range(4)]
+    for member in jaxhint.read_run(tmp_path).members:
+        assert member.curve["step"].tolist() == [16 * (1 + i) for i in range(updates)]
+    assert not list(tmp_path.glob("waves/*/damaged*"))
+
+
+def test_four_devices_match_one_and_their_checkpoint_restores_on_one(tiny, short_tasks, tmp_path):
+    overrides = flatten(tiny) | {"tasks": str(short_tasks / "saved.toml"), "methods": "sparse", "hints": [1]}
+    overrides |= {"seeds": [0, 1, 2, 3], "run.population": 4}
+    four = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
+    subprocess.run(command("learn45", overrides, tmp_path / "four"), env=four, check=True, timeout=300)
+    overrides |= {"steps": 48}
+    resumed = jaxhint.train("learn45", overrides, out=tmp_path / "four")
+    alone = jaxhint.train("learn45", overrides | {"run.population": 1}, out=tmp_path / "one")
+    assert resumed["members"] == alone["members"]
+    chex.assert_trees_all_close(weights(tmp_path / "four"), weights(tmp_path / "one"), atol=1e-4)
+
+
+def test_waves_run_through_submitit(train, tiny, tmp_path):
+    pytest.importorskip("submitit")
+    summary = jaxhint.train("ppo-classic", tiny, out=tmp_path / "array", cluster="local")
+    assert summary["members"] == train()["members"]
+    assert list((tmp_path / "array/cluster").glob("*_result.pkl"))
+
+
+def test_tensorboard_logs_hold_each_point_once(train, tmp_path):
+    from tensorboardX.proto.event_pb2 import Event
+
+    for steps in (32, 48):
+        train(steps=steps, run={"tensorboard": True})
+    (path,) = tmp_path.glob("run/tensorboard/*/*")
+    records, events = path.read_bytes(), []
+    while records:
+        size = int.from_bytes(records[:8], "little")
+        events.append(Event.FromString(records[12 : 12 + size]))
+        records = records[16 + size :]
+    assert [event.step for event in events] == [16, 32, 48]
+    assert "train/entropy" in [value.tag for value in events[0].summary.value]

@@ -1,0 +1,62 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import jaxhint
+from jaxhint.cli import main
+from jaxhint.settings import flatten
+
+
+@pytest.mark.parametrize(
+    ("arguments", "wrong", "nearest"),
+    [
+        ("quickstrat", "quickstrat", "quickstart"),
+        ("quickstart step=5", "step", "steps"),
+        ("quickstart ppo.lerning_rate=1", "ppo.lerning_rate", "ppo.learning_rate"),
+        ("ppo-atari env=Pnog-v5", "Pnog-v5", "Pong-v5"),
+        ("quickstart tasks=[flor]", "flor", "floor"),
+        ("quickstart tasks=first-rom", "first-rom", "first-room"),
+        ("quickstart methods=[extlnag]", "extlnag", "extlang"),
+    ],
+)
+def test_a_misspelling_gets_one_line_and_the_nearest_choice(tmp_path, capsys, arguments, wrong, nearest):
+    assert main(["train", *arguments.split(), "--out", str(tmp_path / "run")]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.endswith(f"{wrong!r}; did you mean {nearest!r}?")
+    assert not (tmp_path / "run").exists()
+
+
+def test_help_loads_no_heavy_library():
+    probe = "import sys, jaxhint.cli as c; c._parsers(); print(*{m.split('.')[0] for m in sys.modules})"
+    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout.split()
+    assert "jaxhint" in loaded and not {"jax", "numpy", "envpool", "pydantic"} & set(loaded)
+
+
+def test_a_dry_run_lists_members_and_memory_and_writes_nothing(tmp_path, capsys):
+    assert main(["train", "learn45", "--dry-run", "--out", str(tmp_path / "run"), "seeds=[0]"]) == 0
+    *members, total = capsys.readouterr().out.splitlines()
+    assert len(members) == 135 and "135 of 135 members" in total and "GB of memory" in total
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_recorded_start_makes_a_task(tmp_path, capsys):
+    start = ["start", "montezuma_revenge", "NOOP*2 DOWN*14", "--out", str(tmp_path / "s.npy")]
+    assert (main(start), main(start)) == (0, 2)
+    assert "room 1, x 77, y 192" in capsys.readouterr().out
+    task = '[[task]]\nname="up"\ngame="montezuma_revenge"\nstart="s.npy"\nhints=["go up"]\ngoal={y=235}'
+    (tmp_path / "t.toml").write_text(task)
+    assert main(["tasks", str(tmp_path / "t.toml"), "--out", str(tmp_path / "t.png")]) == 0
+    assert capsys.readouterr().out == "up: montezuma_revenge, user start, goal y = 235\n  1. go up\n"
+    assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_bench_measures_each_size(tiny, tmp_path):
+    figures = jaxhint.bench("ppo-classic", flatten(tiny), members=[2], seconds=0.3, out=tmp_path)
+    (row,) = figures["rows"]
+    assert (row["members"], row["envs"]) == (2, 2)
+    assert sum(row["shares"].values()) == pytest.approx(1) and row["shares"]["emulation"] > 0
+    assert min(row["steps_per_second"], row["compile_seconds"], row["peak_memory_mb"]) > 0
+    assert json.loads((tmp_path / "bench.json").read_text()) == figures
+    assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,129 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from jaxhint.data import bundled
+from jaxhint.data.corpus import described_actions
+from jaxhint.data.pairs import draw_spans, group_by, make_pairs
+from jaxhint.losses import released_potential
+from jaxhint.settings import Settings
+from jaxhint.training.language import ClassifierFit, DecoderFit, score_classifier
+from jaxhint.training.member import Member
+from jaxhint.training.narration import write_hints
+from jaxhint.training.rewards import Experience
+from jaxhint.training.shaping import HintShaping
+
+UP, RIGHT, LEFT, DOWN = 2, 3, 4, 5
+
+
+def fitted(job):
+    while not job.finished:
+        job.advance()
+    return job.export()[0]
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return fitted(ClassifierFit(Member("R", 0, Settings(classifier={"updates": 150}))))
+
+
+@pytest.fixture(scope="module")
+def decoder():
+    return fitted(DecoderFit(Member("H", 0, Settings(decoder={"updates": 60}))))
+
+
+def test_r_learns_directions(classifier):
+    assert classifier("climb down the ladder", [DOWN] * 9) > 0.5 > classifier("climb down the ladder", [LEFT] * 9)
+    assert classifier("go left", [LEFT] * 9) > 0.5 > classifier("go left", [RIGHT] * 9)
+
+
+def test_r_from_bundled_data_ranks_human_sentences(classifier, learn_data):
+    assert score_classifier(classifier, described_actions(str(learn_data))[1])["ranking"] >= 0.70
+
+
+def test_r_from_human_data_meets_its_targets(learn_data):
+    about = fitted(ClassifierFit(Member("R", 0, Settings(data=str(learn_data))))).about
+    assert about["accuracy"] >= 0.82 and about["ranking"] >= 0.79
+
+
+def test_pairs_follow_the_released_recipe():
+    corpus, rng = described_actions(None)[0], np.random.default_rng(0)
+    spans = draw_spans(corpus, 400, rng)
+    pairs = make_pairs(spans, rng)
+    assert (corpus.clip[spans.own] != corpus.clip[spans.other]).all()
+    assert (spans.frequencies[:, 2:6].sum(1) >= 5 / 150 - 1e-6).all()
+    assert pairs.related.sum() == 400
+    assert (pairs.sentence[400:] != spans.own).sum() == 200 == (pairs.frequencies > 0).all(1).sum()
+    np.testing.assert_allclose(pairs.frequencies.sum(1), 1, atol=1e-5)
+
+
+def test_groups_hold_each_index_once():
+    labels = np.array([7, 3, 7, 7, 3, 9])
+    groups = group_by(labels, 2, np.random.default_rng(0))
+    assert sorted(groups.ravel()) == [-1, -1, 0, 1, 2, 3, 4, 5]
+    assert np.where(groups < 0, -1, labels[groups]).tolist() == [[3, 3], [7, 7], [7, -1], [9, -1]]
+
+
+def test_h_decodes_greedily_or_by_seed(decoder):
+    frames = bundled.render_frames()[0][:20, 0]
+    greedy, attention = decoder.attend(frames)
+    assert greedy == decoder(frames, seed=1) and greedy[17:18] == decoder(frames[17:18])
+    assert decoder(frames, 1.0, seed=1) == decoder(frames, 1.0, seed=1) != decoder(frames, 1.0, seed=2)
+    assert all(hint and "<" not in hint for hint in decoder(frames, 3.0))
+    np.testing.assert_allclose(attention.sum((2, 3)), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.3])
+def test_a_share_of_ssi_hints_is_swapped(noise):
+    member, own = Member("SSI", 0, Settings(ssi={"noise": noise})), [str(i) for i in range(1000)]
+    hints = write_hints(member, own, None, np.arange(1000), update=0)
+    assert np.mean(np.array(hints) != own) == pytest.approx(noise, abs=noise / 6)
+
+
+def shaped(stage, actions, first, hints=None):
+    experience = Experience(None, np.array(actions)[:, None], np.array(first, bool)[:, None], hints)
+    stage = jax.tree.map(jax.numpy.asarray, stage)
+    stage, rewards = jax.jit(HintShaping.__call__)(stage, jax.random.key(0), np.ones((3, 1)), experience)
+    return stage, np.asarray(rewards[:, 0] - 1)
+
+
+@pytest.mark.parametrize("potential", ["probability", "released"])
+def test_shaping_follows_equation_4_across_rollouts_and_episodes(classifier, potential):
+    settings = Settings(ppo={"envs": 1, "gamma": 0.9}, shaping={"potential": potential})
+    stage = HintShaping.create(classifier, "go left", settings, weight=2, xi=0)
+
+    def phi(*actions):
+        probability = classifier("go left", actions)
+        return released_potential(probability) if potential == "released" else probability
+
+    stage, early = shaped(stage, [UP, LEFT, LEFT], [1, 0, 0])
+    _, late = shaped(stage, [DOWN, RIGHT, LEFT], [0, 1, 0])
+    expected = [
+        0,
+        0.9 * phi(UP, LEFT) - phi(UP),
+        0.9 * phi(UP, LEFT, LEFT) - phi(UP, LEFT),
+        0.9 * phi(UP, LEFT, LEFT, DOWN) - phi(UP, LEFT, LEFT),
+        0,
+        0.9 * phi(RIGHT, LEFT) - phi(RIGHT),
+    ]
+    np.testing.assert_allclose([*early, *late], 2 * np.array(expected), atol=1e-4)
+
+
+def test_the_peer_potential_subtracts_a_mismatched_hint_and_ssi_brings_its_own(classifier):
+    stage = HintShaping.create(classifier, "", Settings(ppo={"envs": 1, "gamma": 1}), 1, xi=0.5)
+    stage = dataclasses.replace(stage, peers=classifier.encode(["go right"]))
+    hints = classifier.encode(["go left", "not read", "not read"])[:, None]
+
+    def phi(*actions):
+        return classifier("go left", actions) - 0.5 * classifier("go right", actions)
+
+    _, rewards = shaped(stage, [RIGHT, LEFT, LEFT], [1, 0, 0], hints)
+    assert rewards.sum() == pytest.approx(phi(RIGHT, LEFT, LEFT) - phi(RIGHT), abs=1e-4)
+
+
+def test_r_survives_corrupted_descriptions_with_the_peer_loss(classifier):
+    settings = Settings(classifier={"updates": 150, "noise": 0.4, "xi": 0.2})
+    noisy = fitted(ClassifierFit(Member("R", 0, settings)))
+    assert 0.75 < noisy.about["ranking"] < classifier.about["ranking"]
