@@ -79,7 +79,8 @@ def vec_env(options):
             observation, reward, terminated, truncated, _ = pool.recv()
             done = terminated | truncated
             if done.any():
-                observation[done] = pool.reset(np.flatnonzero(done).astype(np.int32))[0]
+                ids = np.flatnonzero(done).astype(np.int32)
+                observation[done] = pool.step(np.zeros_like(ids), ids)[0]
             return observation, reward, done, [{} for _ in done]
 
         def get_attr(self, name, indices=None):

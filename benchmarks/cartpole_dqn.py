@@ -28,7 +28,11 @@ def jaxhint(options):
     dqn = {"hidden": HIDDEN, "batch": BATCH, "warmup": WARMUP}
     dqn |= {"learning_rate": LEARNING_RATE, "target_rate": TARGET_RATE}
     settings = Settings(
-        experiment="dqn", env="CartPole-v0", steps=BLOCK + steps * options.rounds, noise=0.2, dqn=dqn
+        experiment="dqn",
+        env="CartPole-v0",
+        steps=BLOCK + steps * options.rounds,
+        noise=0.2,
+        dqn=dqn,
     )
     population = [Member("peer", seed, settings) for seed in range(members)]
     # One job a core, each in a thread, as `jaxhint train` runs them.

@@ -55,9 +55,8 @@ def _evaluate(arguments: Arguments) -> None:
     ):
         rate = row["success_rate"]
         outcome = f"return {row['mean_return']:.2f}" if rate is None else f"success {rate:.1%}"
-        print(
-            f"{row['id']}  {outcome}  length {row['mean_length']:.0f}  over {row['episodes']} episodes"
-        )
+        played = f"length {row['mean_length']:.0f}  over {row['episodes']} episodes"
+        print(f"{row['id']}  {outcome}  {played}")
 
 
 def _tasks(arguments: Arguments) -> None:
@@ -97,9 +96,9 @@ def _score(arguments: Arguments) -> None:
 
 
 def _data(arguments: Arguments) -> None:
-    from pathlib import Path
+    from jaxhint.files import user_path
 
-    print(jaxhint.fetch_learn(Path(arguments.out).expanduser() if arguments.out else None))
+    print(jaxhint.fetch_learn(user_path(arguments.out) if arguments.out else None))
 
 
 def _bench(arguments: Arguments) -> None:

@@ -17,10 +17,15 @@ from jaxhint.errors import InputError
 MEGABYTE = 2**20
 
 
+def user_path(text: str | Path) -> Path:
+    """With `~` expanded. Unlike pathlib, this leaves a name such as `~draft` alone."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def cache_dir() -> Path:
     """Where downloads, rendered frames, trained models and compiled programs are kept."""
     chosen = os.environ.get("JAXHINT_CACHE") or platformdirs.user_cache_dir("jaxhint")
-    return Path(chosen).expanduser().resolve()
+    return user_path(chosen).resolve()
 
 
 def check_size(path: Path, limit_mb: int) -> None:

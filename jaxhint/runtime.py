@@ -31,6 +31,6 @@ def prepare() -> None:
         libc.mallopt(_M_ARENA_MAX, 1)
     # Asynchronous CPU calls share one queue, so populations in different threads would take turns.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

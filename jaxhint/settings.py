@@ -197,12 +197,19 @@ class Settings(Record):
 
 
 # These name files. A study has one of each, known by its checksum, so the files may move.
-PATHS = ("data", "initial_policy", "classifier.model", "decoder.model", "cloning.demonstrations", "cloning.expert")
+PATHS = (
+    "data",
+    "initial_policy",
+    "classifier.model",
+    "decoder.model",
+    "cloning.demonstrations",
+    "cloning.expert",
+)
 
 
 def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
     """{"ppo": {"clip": 0.1}} as {"ppo.clip": 0.1}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tables.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}

@@ -21,7 +21,9 @@ from jaxhint.settings import flatten
         ("quickstart methods=[extlnag]", "extlnag", "extlang"),
     ],
 )
-def test_a_misspelling_gets_one_line_and_the_nearest_choice(tmp_path, capsys, arguments, wrong, nearest):
+def test_a_misspelling_gets_one_line_and_the_nearest_choice(
+    tmp_path, capsys, arguments, wrong, nearest
+):
     assert main(["train", *arguments.split(), "--out", str(tmp_path / "run")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert line.endswith(f"{wrong!r}; did you mean {nearest!r}?")
@@ -29,8 +31,12 @@ def test_a_misspelling_gets_one_line_and_the_nearest_choice(tmp_path, capsys, ar
 
 
 def test_help_loads_no_heavy_library():
-    probe = "import sys, jaxhint.cli as c; c._parsers(); print(*{m.split('.')[0] for m in sys.modules})"
-    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout.split()
+    probe = (
+        "import sys, jaxhint.cli as c; c._parsers(); print(*{m.split('.')[0] for m in sys.modules})"
+    )
+    loaded = subprocess.run(
+        [sys.executable, "-c", probe], capture_output=True, text=True
+    ).stdout.split()
     assert "jaxhint" in loaded and not {"jax", "numpy", "envpool", "pydantic"} & set(loaded)
 
 
@@ -42,13 +48,15 @@ def test_a_dry_run_lists_members_and_memory_and_writes_nothing(tmp_path, capsys)
 
 
 def test_a_recorded_start_makes_a_task(tmp_path, capsys):
-    start = ["start", "montezuma_revenge", "NOOP*2 DOWN*14", "--out", str(tmp_path / "s.npy")]
+    start = ["start", "montezuma_revenge", "NOOP*2 DOWN*5", "--out", str(tmp_path / "s.npy")]
     assert (main(start), main(start)) == (0, 2)
-    assert "room 1, x 77, y 192" in capsys.readouterr().out
-    task = '[[task]]\nname="up"\ngame="montezuma_revenge"\nstart="s.npy"\nhints=["go up"]\ngoal={y=235}'
-    (tmp_path / "t.toml").write_text(task)
+    assert "room 1, x 77, y 21" in capsys.readouterr().out
+    task = '[[task]]\nname="up"\ngame="montezuma_revenge"\nstart="s.npy"\nhints=["go up"]\n'
+    (tmp_path / "t.toml").write_text(task + "goal={y=235}")
     assert main(["tasks", str(tmp_path / "t.toml"), "--out", str(tmp_path / "t.png")]) == 0
-    assert capsys.readouterr().out == "up: montezuma_revenge, user start, goal y = 235\n  1. go up\n"
+    assert (
+        capsys.readouterr().out == "up: montezuma_revenge, user start, goal y = 235\n  1. go up\n"
+    )
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -16,7 +16,7 @@ from pydantic import Field
 
 from jaxhint import runtime
 from jaxhint.errors import InputError
-from jaxhint.files import write_json
+from jaxhint.files import user_path, write_json
 from jaxhint.report.bench import bench_table, draw_bench
 from jaxhint.schema import Count, Positive, Record
 from jaxhint.settings import flatten
@@ -62,8 +62,8 @@ def bench(
         "rows": rows,
     }
     print(bench_table(figures))
-    write_json(Path(out).expanduser() / "bench.json", figures)
-    draw_bench(figures, Path(out).expanduser() / "bench.png")
+    write_json(user_path(out) / "bench.json", figures)
+    draw_bench(figures, user_path(out) / "bench.png")
     return figures
 
 

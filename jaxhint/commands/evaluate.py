@@ -9,6 +9,7 @@ import numpy as np
 from jaxhint import runtime
 from jaxhint.envs.base import Environments, Step
 from jaxhint.errors import InputError, unknown
+from jaxhint.files import user_path
 from jaxhint.report.video import Film
 from jaxhint.schema import Count, Record
 from jaxhint.sweep.manifest import members_of
@@ -40,7 +41,7 @@ def evaluate(
     """
     _Options.parse({"episodes": episodes})
     runtime.prepare()
-    folder = Path(run).expanduser()
+    folder = user_path(run)
     manifest = read_manifest(folder)
     ids = [entry["id"] for entry in manifest["members"]]
     saved = {

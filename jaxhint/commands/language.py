@@ -17,7 +17,7 @@ from jaxhint.envs.tasks import clean_hint, read_start
 from jaxhint.errors import InputError
 from jaxhint.experiments import hints
 from jaxhint.experiments.recipe import M
-from jaxhint.files import cache_dir
+from jaxhint.files import cache_dir, user_path
 from jaxhint.places import located
 from jaxhint.schema import Natural, Record
 from jaxhint.settings import SSI, Settings
@@ -53,14 +53,14 @@ def load_classifier(model: Location = None, data: Location = None) -> Classifier
 def _load(kind: type[M], name: str, obtain: Callable[..., M], model: Location, data: Location) -> M:
     runtime.prepare()
     if model is None:
-        settings = Settings(data=str(Path(data).expanduser().resolve()) if data else None)
+        settings = Settings(data=str(user_path(data).resolve()) if data else None)
         sums = checksums(settings)
         workspace = FolderWorkspace(
             cache_dir() / "defaults" / digest(sums, __version__), sums, Run()
         )
         with deferred_signals():
             return obtain(settings, workspace)
-    path = Path(model).expanduser()
+    path = user_path(model)
     found = sorted(path.glob(f"models/{name}-*.npz")) if path.is_dir() else [path]
     if len(found) != 1:
         advice = f"; name one of {', '.join(map(str, found))}" if found else ""
@@ -86,18 +86,18 @@ def hint(
     if attention:
         from jaxhint.report.attention import draw_attention
 
-        draw_attention(frame, greedy.split(), looks, Path(attention).expanduser())
+        draw_attention(frame, greedy.split(), looks, user_path(attention))
     repeated = np.repeat(frame[None], samples, 0)
     return [greedy, *(decoder(repeated, SSI().temperature, seed) if samples else ())]
 
 
 def _frame(state: str | Path, data: Location) -> np.ndarray:
-    path, game = Path(state).expanduser(), MONTEZUMA
+    path, game = user_path(state), MONTEZUMA
     if path.suffix not in ("", ".npy"):
         return frame_from_image(path)
     start: Any = path.suffix and read_start(path)
     if not start:
-        (task,) = load_tasks([str(state)], Path(data).expanduser() if data else None)
+        (task,) = load_tasks([str(state)], user_path(data) if data else None)
         start, game = task.start, task.game
     console = Console(game)
     console.prepare(start)

@@ -9,7 +9,7 @@ from jaxhint.data.suites import SUITES, load_tasks
 from jaxhint.envs.recording import parse_actions, record_start
 from jaxhint.envs.tasks import Task, read_start
 from jaxhint.errors import InputError
-from jaxhint.files import atomic
+from jaxhint.files import atomic, user_path
 
 _EXTRA = ("3-take", "7-take")
 
@@ -20,13 +20,13 @@ def tasks(
     picture: str | Path | None = None,
 ) -> tuple[Task, ...]:
     """A suite, a task file or named tasks; by default all that ship. `picture` is a PNG to draw."""
-    folder = Path(data).expanduser() if data else None
+    folder = user_path(data) if data else None
     selections = [selection] if selection else [*SUITES, _EXTRA]
     found = tuple(task for chosen in selections for task in load_tasks(chosen, folder))
     if picture:
         from jaxhint.report.task_sheet import draw_tasks
 
-        draw_tasks(found, Path(picture).expanduser())
+        draw_tasks(found, user_path(picture))
     return found
 
 
@@ -37,14 +37,14 @@ def make_start(
     frame_skip: int = 4,
     start: str | Path | None = None,
 ) -> np.ndarray:
-    """Play actions from power-on or from `start`, and save the RAM as a new start for task files."""
-    path = Path(out).expanduser()
+    """Play actions from power-on or from `start`, and save the RAM as a start for task files."""
+    path = user_path(out)
     if path.suffix != ".npy":
         raise InputError(f"{path}: a start is saved as an .npy file")
     if path.exists():
         raise InputError(f"{path}: already exists")
     played = parse_actions(actions) if isinstance(actions, str) else actions
-    origin = read_start(Path(start).expanduser()) if start else None
+    origin = read_start(user_path(start)) if start else None
     ram = np.frombuffer(record_start(game, played, frame_skip, origin), np.uint8)
     with atomic(path) as scratch:
         np.save(scratch, ram)

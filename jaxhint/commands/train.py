@@ -9,7 +9,7 @@ from jaxhint import runtime
 from jaxhint.commands.evaluate import film
 from jaxhint.errors import InputError
 from jaxhint.experiments import tie_breaking
-from jaxhint.files import write_json
+from jaxhint.files import user_path, write_json
 from jaxhint.sweep import waves
 from jaxhint.sweep.config import Study, load_study
 from jaxhint.sweep.driver import warn
@@ -33,7 +33,7 @@ def train(
     Settings are given as keywords, as in `seeds=[0, 1], ppo={"clip": 0.1}`, or by dotted name in
     `overrides`. `cluster` is "slurm", or "local" to try the same path on this machine.
     """
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     study = _study(config, {**(overrides or {}), **settings}, folder)
     if study.variants[0].experiment == "tie-breaking":
         return _tie_breaking(study, folder)
@@ -87,7 +87,12 @@ def _tie_breaking(study: Study, folder: Path) -> dict[str, Any]:
     settings = study.variants[0]
     outcomes = tie_breaking.simulate(study.axes.seeds[0], settings.steps, settings.xi)
     print(tie_breaking.table(outcomes))
-    summary = {"format": FORMAT, "steps_per_second": None, "members": [], "tie_breaking": outcomes}
+    summary: dict[str, Any] = {
+        "format": FORMAT,
+        "steps_per_second": None,
+        "members": [],
+        "tie_breaking": outcomes,
+    }
     write_json(folder / "summary.json", summary)
     return summary
 
@@ -101,7 +106,7 @@ def dry_run(
     **settings: Any,
 ) -> str:
     """The members that `train` would run, their waves and their memory. Nothing is written."""
-    folder = Path(out).expanduser() if out else None
+    folder = user_path(out) if out else None
     study = _study(config, {**(overrides or {}), **settings}, folder)
     if study.variants[0].experiment == "tie-breaking":
         return "tie-breaking is a simulation, and has no members"

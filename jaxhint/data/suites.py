@@ -9,6 +9,7 @@ from jaxhint import envs
 from jaxhint.data import learn
 from jaxhint.envs.tasks import Task, read_tasks
 from jaxhint.errors import InputError, unknown
+from jaxhint.files import user_path
 
 SUITES = ("first-room", "learn")
 # The released goals of tasks 3 and 7 are met by leaving the item that their hints say to take.
@@ -26,7 +27,7 @@ def load_tasks(selection: str | Sequence[str], data: Path | None) -> tuple[Task,
     elif selection in SUITES:
         names = [name for name in _suite(selection) if not name.endswith(_TAKE)]
     elif Path(selection).suffix or Path(selection).is_file():
-        return read_tasks(Path(selection).expanduser())
+        return read_tasks(user_path(selection))
     elif selection in _bundled():
         names = [selection]
     else:

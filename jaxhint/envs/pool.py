@@ -64,7 +64,7 @@ class Games:
         return int(self._pool.spec.action_array_spec["action"].maximum) + 1
 
     def reset(self) -> np.ndarray:
-        return self._restart(self._pool.all_env_ids)
+        return self._pool.reset()[0]
 
     def step(self, actions: np.ndarray) -> Step:
         step = self._judge(*self._pool.step(actions))
@@ -77,7 +77,8 @@ class Games:
         return step._replace(observation=observation)
 
     def _restart(self, ids: np.ndarray) -> np.ndarray:
-        return self._pool.reset(ids)[0]
+        # `reset` would begin a new game even after a mere lost life.
+        return self._pool.step(np.zeros_like(ids), ids)[0]
 
     def _judge(
         self,
@@ -105,7 +106,7 @@ class Games:
         )
 
     def screens(self) -> np.ndarray:
-        return self._pool.render(self._pool.all_env_ids)
+        return np.asarray(self._pool.render(self._pool.all_env_ids))
 
     def snapshot(self) -> np.ndarray:
         return np.zeros(0, np.uint8)
@@ -136,6 +137,9 @@ class PowerOnTasks(Games):
         self._goals = {goal: np.array([task.goal == goal for task in tasks]) for goal in goals}
         self._max_steps = np.array([task.max_steps for task in tasks])
         self._lives = np.zeros(len(tasks), np.int32)
+
+    def reset(self) -> np.ndarray:
+        return self._restart(self._pool.all_env_ids)
 
     def _restart(self, ids: np.ndarray) -> np.ndarray:
         observation, info = self._pool.reset(ids)

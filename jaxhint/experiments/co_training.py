@@ -30,7 +30,7 @@ def views(observation: np.ndarray) -> np.ndarray:
 
 
 class CoTrainingJob:
-    """Each member is a pair of agents, and reports the episodes of both. `steps` is each agent's."""
+    """A member is a pair of agents, and reports the episodes of both. `steps` is each agent's."""
 
     def __init__(self, members: Sequence[Member], imitate: bool) -> None:
         self._imitate = imitate
@@ -39,8 +39,8 @@ class CoTrainingJob:
         ]
         masks = np.concatenate([views(spaces(members[0])[0])] * len(members))
         self._ppo = PPOJob(agents, Variation(views=masks[:, None]))
-        self._xi = np.float32([a.settings.xi * a.method.startswith("peer") for a in agents])
-        self._windows = np.float32([agent.settings.co_training.window for agent in agents]).T
+        self._xi = np.array([a.settings.xi * a.method.startswith("peer") for a in agents])
+        self._windows = np.array([agent.settings.co_training.window for agent in agents]).T
 
     @property
     def steps(self) -> int:

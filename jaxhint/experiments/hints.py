@@ -60,7 +60,8 @@ def _ssi_job(pupils: Sequence[Member], workspace: Workspace) -> PPOJob:
     """The same trainer, with random starts, generated hints and no goal."""
     settings, task = pupils[0].settings, pupils[0].task
     assert task is not None
-    starts, published = (), ()
+    starts: tuple[Task, ...] = ()
+    published: tuple[str, ...] = ()
     if task.start is not None:
         states = bundled.ssi_starts()
         if settings.data:

@@ -1,5 +1,7 @@
 """The reward classifier R: how well do these action frequencies fit this sentence?"""
 
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -17,7 +19,7 @@ class SentenceEncoder(nn.Module):
     def __call__(self, tokens: Array) -> Array:
         """Word ids [N, L] to [N, 128]: the mean of the LSTM's outputs over the words."""
         words = nn.Embed(self.vocabulary_size, 64, embedding_init=nn.initializers.normal(0.5))
-        outputs = nn.RNN(nn.OptimizedLSTMCell(WIDTH))(words(tokens))
+        outputs: Any = nn.RNN(nn.OptimizedLSTMCell(WIDTH))(words(tokens))
         spoken = (tokens != Vocabulary.PAD)[..., None]
         return (outputs * spoken).sum(-2) / jnp.maximum(spoken.sum(-2), 1)
 

@@ -1,5 +1,7 @@
 """The hint decoder H: a GRU that writes a sentence while attending over a frame."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -58,7 +60,8 @@ def decode(
 
     def write(state: tuple[Array, Array], position: Array) -> tuple[tuple, tuple]:
         carry, previous = state
-        carry, logits, attention = decoder.apply(params, carry, previous[None], grid, method="read")
+        outputs: Any = decoder.apply(params, carry, previous[None], grid, method="read")
+        carry, logits, attention = outputs
         banned = (ids == Vocabulary.UNKNOWN) | ((ids == Vocabulary.PAD) & (position == 0))
         noise = temperature * jax.random.gumbel(jax.random.fold_in(key, position), logits[0].shape)
         word = jnp.where(banned, -jnp.inf, logits[0] + noise).argmax(-1)

@@ -17,7 +17,9 @@ GRIDS = (20, 9, 7)  # output sides, for 84×84 frames
 _MAX_BUCKET = 512  # rows; larger products are no quicker, and waste more on padding
 _MAX_TABLE_BITS = 22
 _CELL = STRIDES[0]
-_MULTIPLIERS = np.random.default_rng(0).integers(2**64, size=(4, 256), dtype=np.uint64) | 1
+_MULTIPLIERS: np.ndarray = (
+    np.random.default_rng(0).integers(2**64, size=(4, 256), dtype=np.uint64) | 1
+)
 # For the second and third layers: the positions below that each window reads.
 _READS = [
     sliding_window_view(np.arange(below**2).reshape(below, below), (size, size))[
@@ -77,7 +79,9 @@ def _hash_pixels(frames: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each 8×8 window, built from its four 4×4 cells: uint64 [N, 20, 20]."""
     count, stack, size, _ = frames.shape
     side = size // _CELL
-    words = np.ascontiguousarray(frames).view(np.uint32).reshape(count, stack, side, _CELL, side)
+    words: np.ndarray = (
+        np.ascontiguousarray(frames).view(np.uint32).reshape(count, stack, side, _CELL, side)
+    )
     weights = _MULTIPLIERS[0, : stack * _CELL].reshape(stack, _CELL)
     cells = np.einsum("nsirj,sr->nij", words, weights, dtype=np.uint64)
     # A linear hash alone would let changes in the high bytes of two words cancel too easily.

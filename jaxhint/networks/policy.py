@@ -1,6 +1,6 @@
 """The policy P: a torso, an optional GRU, and linear heads for actions and value."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax
@@ -18,8 +18,8 @@ _FEW_ROWS = 16
 class Observations(NamedTuple):
     """A batch of B observations: all of `source`, or those that `rows` picks from it."""
 
-    source: Array  # [N, ...]
-    rows: Array | None = None  # [B]
+    source: Any  # [N, ...]
+    rows: Any = None  # [B]
     patches: Patches | None = None  # the same B, where windows are shared
 
     def gather(self) -> Array:
@@ -92,6 +92,11 @@ class Policy(nn.Module):
         logits = nn.Dense(self.num_actions, kernel_init=nn.initializers.orthogonal(0.01))(features)
         values = nn.Dense(1, kernel_init=nn.initializers.orthogonal())(critic)
         return carry, logits, values[..., 0]
+
+    @nn.nowrap
+    def unroll(self, params: Any, *inputs: Any) -> tuple[Array, Array, Array]:
+        """`apply`, with its result's type."""
+        return cast(tuple[Array, Array, Array], self.apply(params, *inputs))
 
     @nn.nowrap
     def _torso(self, observations: Observations) -> Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from jaxhint.errors import InputError
-from jaxhint.files import atomic
+from jaxhint.files import atomic, user_path
 from jaxhint.report import markup, plots, tables
 from jaxhint.report.arms import Arm, gather
 from jaxhint.report.baseline import matches
@@ -45,10 +45,10 @@ def write_report(
     named = [folders] if isinstance(folders, str | Path) else folders
     if not named:
         raise InputError("give at least one run folder")
-    runs = [read_run(Path(folder).expanduser()) for folder in named]
+    runs = [read_run(user_path(folder)) for folder in named]
     arms = gather(runs)
     matched = matches(arms, baseline)
-    target = Path(out).expanduser() if out else runs[0].folder / "report"
+    target = user_path(out) if out else runs[0].folder / "report"
     if target.is_file():
         raise InputError(f"{target}: a file, but the report needs a folder")
     write_spreadsheets(arms, matched, target)

@@ -44,7 +44,7 @@ class Checkpoints:
             [name, leaf.dtype.name, leaf.shape]
             for name, leaf in zip(_names(tree), leaves, strict=True)
         ]
-        about = {"leaves": index, "crc32": zlib.crc32(packed)}
+        about = {"leaves": index, "crc32": zlib.crc32(packed.data)}
         with self._manager() as (manager, args):
             items = {"arrays": args.StandardSave({"bytes": packed}), "index": args.JsonSave(about)}
             manager.save(step, args=args.Composite(**items))
@@ -58,16 +58,14 @@ class Checkpoints:
             except Exception as error:  # damage surfaces as any of a dozen types
                 path = self._folder / str(step)
                 path.rename(self._folder.with_name(f"damaged-{step}-{uuid.uuid4().hex[:6]}"))
-                fallback = "the one before" if step > min(steps) else "the beginning"
-                warn(
-                    f"checkpoint {path} is damaged ({type(error).__name__}); resuming from {fallback}"
-                )
+                fallback = "the one before" if step > min(steps) else "none"
+                warn(f"checkpoint {path} is damaged ({type(error).__name__}); using {fallback}")
                 continue
             if list(leaves) != _names(like):
                 raise InputError(
                     f"{self._folder}: saved with another network or other reward stages"
                 )
-            return jax.tree.structure(like).unflatten(leaves.values())
+            return jax.tree.unflatten(jax.tree.structure(like), leaves.values())
         return None
 
     def _read(self, step: int) -> dict[str, np.ndarray]:
@@ -75,7 +73,7 @@ class Checkpoints:
             wanted = args.Composite(arrays=args.StandardRestore(), index=args.JsonRestore())
             saved = manager.restore(step, args=wanted)
         packed, offset, leaves = np.asarray(saved.arrays["bytes"]), 0, {}
-        if zlib.crc32(packed) != saved.index["crc32"]:
+        if zlib.crc32(packed.data) != saved.index["crc32"]:
             raise ValueError("wrong checksum")
         for name, dtype, shape in saved.index["leaves"]:
             leaves[name] = np.ndarray(shape, dtype, packed, offset).copy()

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from jaxhint.errors import InputError, unknown
-from jaxhint.files import read_toml
+from jaxhint.files import read_toml, user_path
 from jaxhint.places import located
 from jaxhint.schema import Count, Natural, Positive, Record, Weight
 from jaxhint.settings import PATHS, Settings, as_flat, flatten, nest
@@ -148,8 +148,8 @@ def _parse_value(text: str) -> Any:
 def _read(source: str | Path, folder: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
     if str(source) in presets():
         path = PRESETS / f"{source}.toml"
-    elif Path(source).suffix or (folder / Path(source).expanduser()).is_file():
-        path = (folder / Path(source).expanduser()).resolve()
+    elif Path(source).suffix or (folder / user_path(source)).is_file():
+        path = (folder / user_path(source)).resolve()
     else:
         raise unknown("preset", str(source), presets())
     if path in extending:
@@ -176,7 +176,7 @@ def _checked(tables: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         if key not in KEYS and not (key.startswith("slurm.") and key.count(".") == 1):
             raise unknown("key", key, KEYS)
         if key in (*PATHS, "tasks") and isinstance(value, str | Path):
-            path = folder / Path(str(value).strip()).expanduser()
+            path = folder / user_path(str(value).strip())
             # Suites and Minari datasets are named, not located.
             named = key in ("tasks", "cloning.demonstrations") and not (
                 path.suffix or path.exists()

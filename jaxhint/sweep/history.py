@@ -47,4 +47,4 @@ class History:
     def write(self, path: Path, **evaluation: Any) -> None:
         """The copy that reports read, which needs no Orbax."""
         with atomic(path) as scratch:
-            np.savez_compressed(scratch, **self.state(), **evaluation)
+            np.savez_compressed(scratch, allow_pickle=False, **(self.state() | evaluation))

@@ -1,4 +1,4 @@
-"""Timing one size of a study. Run in a fresh process, so that memory and compilation are its own."""
+"""Timing one size of a study, in a fresh process so that memory and compilation are its own."""
 
 import json
 import resource

@@ -21,7 +21,8 @@ _FREE = (
     "noise", "xi", "shaping", "ssi", "classifier", "decoder",
     "ppo.learning_rate", "ppo.gamma", "ppo.gae_lambda", "ppo.clip", "ppo.value_weight",
     "ppo.entropy_weight", "ppo.max_gradient_norm",
-    "dqn.dueling", "dqn.warmup", "dqn.learning_rate", "dqn.gamma", "dqn.target_rate", "dqn.temperature",
+    "dqn.dueling", "dqn.warmup", "dqn.learning_rate", "dqn.gamma",
+    "dqn.target_rate", "dqn.temperature",
     "cloning.learning_rate", "co_training.window",
 )  # fmt: skip
 _MAX_VECTOR_POPULATION = 256  # beyond this a population leaves the CPU's cache

@@ -31,7 +31,7 @@ def _decide(
     observations: Observations,
     first: Array,
 ) -> Decision:
-    carry, logits, values = policy.apply(params, carry, observations, first[None])
+    carry, logits, values = policy.unroll(params, carry, observations, first[None])
     actions = jax.random.categorical(jax.random.fold_in(key, step), logits[0])
     log_probs = jnp.take_along_axis(jax.nn.log_softmax(logits[0]), actions[:, None], 1)[:, 0]
     return Decision(carry, actions, log_probs, values[0])

@@ -33,8 +33,8 @@ class Lesson(NamedTuple):
 
 def _logits(policy: Policy, params: Tree, lesson: Lesson) -> Array:
     carry = jnp.zeros((lesson.first.shape[1], policy.network.gru))
-    outputs: Any = policy.apply(params, carry, lesson.observations, lesson.first)
-    return outputs[1].reshape(-1, policy.num_actions)
+    _, logits, _ = policy.unroll(params, carry, lesson.observations, lesson.first)
+    return logits.reshape(-1, policy.num_actions)
 
 
 def sampled_loss(policy: Policy, params: Tree, lesson: Lesson) -> tuple[Array, dict[str, Array]]:

@@ -81,7 +81,7 @@ class ClassifierFit(Fit):
             # Hints will hold words that R has never seen.
             dropped = (rng.random(words.shape) < _WORD_DROPOUT) & (words != Vocabulary.PAD)
             words[dropped] = Vocabulary.UNKNOWN
-            xi = np.float32([settings.xi])
+            xi = np.array([settings.xi], np.float32)
             return words, pairs.frequencies[rows], pairs.related[rows], rows >= 0, xi
 
         network = RewardClassifier(len(vocabulary))

@@ -67,7 +67,7 @@ class Agent(Model):
     def split(cls, policy: Policy, params: Tree) -> list[Self]:
         about = {"network": policy.network.model_dump(), "num_actions": policy.num_actions}
         leaves, structure = jax.tree.flatten(jax.tree.map(np.array, params))
-        return [cls(structure.unflatten(own), about) for own in zip(*leaves, strict=True)]
+        return [cls(jax.tree.unflatten(structure, own), about) for own in zip(*leaves, strict=True)]
 
     def describe(self) -> str:
         if "mean_return" not in self.about:
@@ -100,13 +100,11 @@ def load_weights(params: Tree, agents: Sequence[Agent | None]) -> Tree:
     params = jax.tree.map(np.array, params)
     wanted = flatten_dict(params, sep="/")
     for member, agent in enumerate(agents):
-        saved = flatten_dict(agent.params, sep="/") if agent else None
-        for name in sorted(wanted.keys() | saved.keys()) if saved else ():
-            if (
-                name not in wanted
-                or name not in saved
-                or wanted[name].shape[1:] != saved[name].shape
-            ):
+        if agent is None:
+            continue
+        saved = flatten_dict(agent.params, sep="/")
+        for name in sorted(wanted.keys() | saved.keys()):
+            if np.shape(wanted.get(name))[1:] != np.shape(saved.get(name)):
                 raise InputError(
                     f"the saved policy does not fit this network and game: {name} differs."
                     f" It was trained with {agent.about}"
@@ -138,7 +136,13 @@ class Decoder(_Linguist):
         """A hint for each uint8 frame [N, 84, 84], and its attention [N, words, 7, 7]."""
         network = HintDecoder(len(self.vocabulary))
         parts = [
-            decode(network, self.params, np.uint32([seed, i]), batch[:, None], float(temperature))
+            decode(
+                network,
+                self.params,
+                np.array([seed, i], np.uint32),
+                batch[:, None],
+                float(temperature),
+            )
             for i, batch in enumerate(_batches(frames))
         ]
         ids, attention = (np.concatenate(x)[: len(frames)] for x in zip(*parts, strict=True))

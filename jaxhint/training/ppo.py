@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -74,10 +73,10 @@ def prepare(
 
 def replay_loss(policy: Policy, params: Tree, batch: Minibatch) -> tuple[Array, dict[str, Array]]:
     picked = jax.tree.map(lambda x: x[batch.rows], batch.samples)
-    _, logits, values = policy.apply(params, picked.carries[0], batch.observations, picked.first)
+    _, logits, values = policy.unroll(params, picked.carries[0], batch.observations, picked.first)
     return ppo_loss(
-        jnp.asarray(logits),
-        jnp.asarray(values),
+        logits,
+        values,
         picked.actions,
         picked.log_probs,
         picked.advantages,

@@ -36,7 +36,13 @@ def read(tmp_path, example, **arrays):
 
 
 def test_single_frames_are_stacked_within_episodes(tmp_path):
-    steps = read(tmp_path, STACK, observations=FRAMES[:4], actions=[[0.0], [1], [2], [1]], episode_starts=[1, 0, 0, 1])
+    steps = read(
+        tmp_path,
+        STACK,
+        observations=FRAMES[:4],
+        actions=[[0.0], [1], [2], [1]],
+        episode_starts=[1, 0, 0, 1],
+    )
     assert [action for _, action in steps] == [0, 1, 2, 1]
     np.testing.assert_array_equal(steps[2][0], FRAMES[[0, 0, 1, 2]])
     np.testing.assert_array_equal(steps[3][0], FRAMES[[3, 3, 3, 3]])
@@ -80,10 +86,17 @@ def test_a_minari_dataset_is_read_by_id_or_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     observations, flags = np.arange(12, dtype=np.float32).reshape(3, 4), [False, True]
     episode = minari.data_collector.EpisodeBuffer(
-        observations=observations, actions=[1, 0], rewards=[1, 1], terminations=flags, truncations=flags
+        observations=observations,
+        actions=[1, 0],
+        rewards=[1, 1],
+        terminations=flags,
+        truncations=flags,
     )
     minari.create_dataset_from_buffers(
-        "pole/mine-v0", [episode], observation_space=spaces.Box(0, 99, (4,)), action_space=spaces.Discrete(2)
+        "pole/mine-v0",
+        [episode],
+        observation_space=spaces.Box(0, 99, (4,)),
+        action_space=spaces.Discrete(2),
     )
     for source in ("pole/mine-v0", str(tmp_path / "pole/mine-v0")):
         steps = [(seen.tolist(), action) for seen, action in read_steps(source, VECTOR, 2)]

@@ -14,6 +14,7 @@ NOOP, LEFT, DOWN, Y = 0, 4, 5, 43
 def until_over(envs, action):
     steps = [envs.step(np.array([action]))]
     while not steps[-1].game_over[0]:
+        assert len(steps) < 1000
         steps.append(envs.step(np.array([action])))
     return steps
 
@@ -70,8 +71,16 @@ def test_logged_returns_span_lives_and_do_not_survive_a_truncation():
         assert totals["return_sum"] == sum(step.score[0] for step in steps)
 
 
+def test_a_whole_game_goes_on_through_its_lives():
+    envs = Games("Breakout-v5", [0], Atari(episodic_life=True))
+    envs.reset()
+    assert sum(step.terminated[0] for step in until_over(envs, NOOP)) == 5
+
+
 def test_neighbouring_seeds_share_no_environment():
     members = [Member("true", seed, Settings(env="CartPole-v1")) for seed in (1, 2)]
     together = open_environments(members, 4, "training").reset()
     assert len(np.unique(together, axis=0)) == 8
-    np.testing.assert_array_equal(open_environments(members[1:], 4, "training").reset(), together[4:])
+    np.testing.assert_array_equal(
+        open_environments(members[1:], 4, "training").reset(), together[4:]
+    )

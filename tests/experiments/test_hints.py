@@ -11,16 +11,24 @@ from jaxhint.sweep import workspace
 
 
 def policies(folder, summary):
-    return [jaxhint.load_policy(folder / f"policies/{m['id']}.npz").params for m in summary["members"]]
+    return [
+        jaxhint.load_policy(folder / f"policies/{m['id']}.npz").params for m in summary["members"]
+    ]
 
 
 def differ(a, b):
-    return any(np.abs(x - y).max() > 1e-5 for x, y in zip(*map(jax.tree.leaves, (a, b)), strict=True))
+    return any(
+        np.abs(x - y).max() > 1e-5 for x, y in zip(*map(jax.tree.leaves, (a, b)), strict=True)
+    )
 
 
 @pytest.fixture(scope="module")
 def small(tiny, short_tasks):
-    return flatten(tiny) | {"tasks": str(short_tasks / "power-on.toml"), "ssi.steps": 32, "ssi.segment": 3}
+    return flatten(tiny) | {
+        "tasks": str(short_tasks / "power-on.toml"),
+        "ssi.steps": 32,
+        "ssi.segment": 3,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +41,31 @@ def run(small, tmp_path_factory):
 
 def test_the_main_job_leaves_its_summary_curves_and_film(run):
     folder, summary = run
-    assert [m["method"] for m in summary["members"]] == ["sparse", "extlang", "ssi", "extlang", "ssi"]
+    assert [m["method"] for m in summary["members"]] == [
+        "sparse",
+        "extlang",
+        "ssi",
+        "extlang",
+        "ssi",
+    ]
     assert len(list(folder.glob("waves/*"))) == 1
-    assert (summary["format"], summary["data"]) == (1, "bundled") and summary["steps_per_second"] > 0
+    assert (summary["format"], summary["data"]) == (1, "bundled") and summary[
+        "steps_per_second"
+    ] > 0
     for member in summary["members"]:
-        assert (member["task"], member["hint"], member["steps"]) == ("down", "go <b>down</b> for $5$", 32)
-        assert member["episodes"] >= max(2, member["successes"]) and 0 <= member["success_rate"] <= 1
+        assert (member["task"], member["hint"], member["steps"]) == (
+            "down",
+            "go <b>down</b> for $5$",
+            32,
+        )
+        assert (
+            member["episodes"] >= max(2, member["successes"]) and 0 <= member["success_rate"] <= 1
+        )
     assert [note["kind"] for note in summary["models"]] == ["decoder", "classifier"]
-    assert (Image.open(folder / "curves.png").format, Image.open(folder / "agent.gif").format) == ("PNG", "GIF")
+    assert (Image.open(folder / "curves.png").format, Image.open(folder / "agent.gif").format) == (
+        "PNG",
+        "GIF",
+    )
 
 
 def test_lambda_zero_is_sparse_training_and_ssi_changes_the_start(run, small, tmp_path):
@@ -54,12 +79,18 @@ def test_lambda_zero_is_sparse_training_and_ssi_changes_the_start(run, small, tm
 def test_h_r_and_ssi_come_from_the_cache_for_any_task_or_hint(run, small, tmp_path, monkeypatch):
     monkeypatch.setattr(workspace, "Stage", pytest.fail)
     jaxhint.train("quickstart", small, methods="ssi", hints=[1], out=tmp_path)
-    names = [sorted(path.name for path in folder.glob("models/*.npz")) for folder in (run[0], tmp_path)]
+    names = [
+        sorted(path.name for path in folder.glob("models/*.npz")) for folder in (run[0], tmp_path)
+    ]
     assert names[0] == names[1] and len(names[0]) == 3
 
 
 def test_ssi_runs_from_saved_starts_and_the_peer_term_changes_it(small, short_tasks, tmp_path):
-    changes = {"tasks": str(short_tasks / "saved.toml"), "hints": [1], "methods": ["ssi", "ssi-peer"]}
+    changes = {
+        "tasks": str(short_tasks / "saved.toml"),
+        "hints": [1],
+        "methods": ["ssi", "ssi-peer"],
+    }
     summary = jaxhint.train("ssi-noise", small | changes | {"ssi.noise": 0.5}, out=tmp_path)
     assert differ(*policies(tmp_path, summary))
     assert len(list(tmp_path.glob("models/SSI-*"))) == 2
@@ -78,8 +109,15 @@ def test_looking_inside_h_and_r(run, tmp_path, capsys):
     relevance = jaxhint.load_classifier(run[0])("climb down the zigzag", [5] * 9 + [4])
     assert capsys.readouterr().out == f"R = {relevance:.3f}\nR does not know: zigzag\n"
     assert main(["hint", "4", "--samples", "2", "--out", str(tmp_path / "h.png"), *model]) == 0
-    assert [line.split(":")[0] for line in capsys.readouterr().out.splitlines()] == ["greedy", "sampled", "sampled"]
-    assert jaxhint.hint(tmp_path / "h.png", run[0], samples=0) == jaxhint.hint(tmp_path / "h.png", run[0])[:1]
+    assert [line.split(":")[0] for line in capsys.readouterr().out.splitlines()] == [
+        "greedy",
+        "sampled",
+        "sampled",
+    ]
+    assert (
+        jaxhint.hint(tmp_path / "h.png", run[0], samples=0)
+        == jaxhint.hint(tmp_path / "h.png", run[0])[:1]
+    )
 
 
 def test_eval_plays_and_films_saved_policies(run, capsys):
@@ -97,6 +135,13 @@ def test_a_saved_policy_h_and_r_start_a_new_run(run, small, tmp_path):
     with pytest.raises(jaxhint.InputError, match="does not fit this network"):
         jaxhint.train("quickstart", frozen | {"network.dense": 9}, out=tmp_path / "other")
 
-    saved = {"classifier.model": next(folder.glob("models/R-*")), "decoder.model": next(folder.glob("models/H-*"))}
-    again = jaxhint.train("quickstart", small | saved, methods="ssi", hints=[2], out=tmp_path / "language")
-    chex.assert_trees_all_close(policies(tmp_path / "language", again)[0], policies(*run)[4], atol=2e-4)
+    saved = {
+        "classifier.model": next(folder.glob("models/R-*")),
+        "decoder.model": next(folder.glob("models/H-*")),
+    }
+    again = jaxhint.train(
+        "quickstart", small | saved, methods="ssi", hints=[2], out=tmp_path / "language"
+    )
+    chex.assert_trees_all_close(
+        policies(tmp_path / "language", again)[0], policies(*run)[4], atol=2e-4
+    )

@@ -44,5 +44,7 @@ def test_the_loss_by_hand():
 
 
 def test_hint_rewards_by_hand():
-    np.testing.assert_allclose(hint_reward(jnp.array([0.25, 1]), jnp.array([1, 0.5]), 0.5), [0.25, -0.75])
+    np.testing.assert_allclose(
+        hint_reward(jnp.array([0.25, 1]), jnp.array([1, 0.5]), 0.5), [0.25, -0.75]
+    )
     np.testing.assert_allclose(released_potential(jnp.array([0, 0.2, 0.5, 1])), [-1, -0.75, 0, 1])

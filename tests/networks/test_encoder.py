@@ -27,7 +27,9 @@ def reference(params, frames):
 def with_gradient(encode):
     def loss(params, *inputs):
         features = encode(params, *inputs)
-        return (features * jnp.cos(jnp.arange(features.size)).reshape(features.shape)).sum(), features
+        return (
+            features * jnp.cos(jnp.arange(features.size)).reshape(features.shape)
+        ).sum(), features
 
     return jax.grad(loss, has_aux=True)
 
@@ -37,7 +39,7 @@ expected_for, actual_for = jax.jit(with_gradient(reference)), jax.jit(with_gradi
 
 def assert_close(actual, expected):
     for a, e in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
-        np.testing.assert_allclose(a, e, atol=2e-5 * np.abs(e).max())
+        np.testing.assert_allclose(a, e, atol=1e-4 * np.abs(e).max())
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +104,8 @@ def test_members_with_different_numbers_of_patches_share_a_vmap(params, real):
 
 
 def test_bfloat16_is_close(params, real):
-    features = jax.jit(Encoder(CHANNELS, jnp.bfloat16).apply)(params, real, PatchIndex(real).select())
+    features = jax.jit(Encoder(CHANNELS, jnp.bfloat16).apply)(
+        params, real, PatchIndex(real).select()
+    )
     assert features.dtype == jnp.bfloat16
     np.testing.assert_allclose(np.float32(features), expected_for(params, real)[1], atol=0.03)

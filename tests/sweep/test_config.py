@@ -38,7 +38,9 @@ def test_a_config_as_people_save_it(tmp_path_factory, mark, ending, number, pad)
 @settings(seeded, max_examples=400)
 @given(
     key=st.sampled_from(KEYS),
-    value=st.sampled_from(["-1", "nan", "1e99", "[]", "[[]]", "{}", "{a=1}", "true", "[1,x]", "2020-01-01", "~x"])
+    value=st.sampled_from(
+        ["-1", "nan", "1e99", "[]", "[[]]", "{}", "{a=1}", "true", "[1,x]", "2020-01-01", "~x"]
+    )
     | st.text(max_size=8),
 )
 def test_any_override_is_accepted_or_refused_in_one_line(key, value):
@@ -75,8 +77,14 @@ def test_a_file_names_itself_in_errors_and_its_paths_are_relative_to_it(tmp_path
     path = tmp_path / "mine.toml"
     path.write_text('extends = "quickstart"\ntasks = "t.toml"\ndata = "learn"')
     loaded = load_study(path, {})
-    assert (loaded.axes.tasks, loaded.variants[0].data) == (f"{tmp_path}/t.toml", f"{tmp_path}/learn")
-    for text, message in ("[ppo]\nenvs = 0", "ppo.envs"), ('extends = "mine.toml"', "extends itself"):
+    assert (loaded.axes.tasks, loaded.variants[0].data) == (
+        f"{tmp_path}/t.toml",
+        f"{tmp_path}/learn",
+    )
+    for text, message in (
+        ("[ppo]\nenvs = 0", "ppo.envs"),
+        ('extends = "mine.toml"', "extends itself"),
+    ):
         path.write_text(text)
         with pytest.raises(InputError, match=f"mine.toml: .*{message}"):
             load_study(path, {})
@@ -94,7 +102,9 @@ def test_a_huge_sweep_is_refused_before_it_is_built():
 
 
 def test_a_method_is_not_repeated_over_settings_that_it_ignores():
-    members = expand(study("seeds=[0]", "shaping.weight=[0.5,1,2]", "network.channels=[[4,4,4],[8,8,8]]"))
+    members = expand(
+        study("seeds=[0]", "shaping.weight=[0.5,1,2]", "network.channels=[[4,4,4],[8,8,8]]")
+    )
     assert [m.method for m in members].count("sparse") == 2
     assert len(members) == 2 + 6 + 6
 
@@ -112,7 +122,9 @@ def test_every_preset_expands(preset):
 
 
 def test_waves_share_shapes_and_fit_in_memory():
-    members = expand(study("ppo.clip=[0.1,0.2,0.3]", "ppo.envs=[4,8]", "seeds=[0,1]", preset="ppo-classic"))
+    members = expand(
+        study("ppo.clip=[0.1,0.2,0.3]", "ppo.envs=[4,8]", "seeds=[0,1]", preset="ppo-classic")
+    )
     assert [len(wave) for wave in plan(members, Run(parallel=1))] == [6, 6]
     tight = Run(parallel=1, memory_gb=2.1 * max(map(memory, members)) / 2**30)
     assert max(map(len, plan(members, tight))) == 2

@@ -80,7 +80,10 @@ def test_conflicting_settings_are_refused(train, tmp_path, change, reason):
 
 
 def test_a_second_process_and_someone_elses_files_are_refused(train, tmp_path):
-    with FileLock(tmp_path / "run/.lock"), pytest.raises(InputError, match="another jaxhint process"):
+    with (
+        FileLock(tmp_path / "run/.lock"),
+        pytest.raises(InputError, match="another jaxhint process"),
+    ):
         train()
     (tmp_path / "run/summary.json").write_text("mine")
     with pytest.raises(InputError, match=r"holds summary\.json"):
@@ -92,9 +95,15 @@ def test_a_member_that_turns_nan_fails_alone(train, tmp_path):
     summary = train(**{"ppo.learning_rate": [1e-3, 1e30]}, run=run, steps=64)
     train("clean", **{"ppo.learning_rate": [1e-3, 1e-2]}, run=run, steps=64)
     sound, broken = summary["members"]
-    assert (sound["status"], broken["status"], broken["mean_return"]) == ("finished", "failed", None)
+    assert (sound["status"], broken["status"], broken["mean_return"]) == (
+        "finished",
+        "failed",
+        None,
+    )
     path = f"policies/{sound['id']}.npz"
-    chex.assert_trees_all_equal(*(jaxhint.load_policy(tmp_path / out / path).params for out in ("run", "clean")))
+    chex.assert_trees_all_equal(
+        *(jaxhint.load_policy(tmp_path / out / path).params for out in ("run", "clean"))
+    )
 
 
 def test_a_damaged_checkpoint_falls_back_and_says_so(train, advances, tmp_path, capsys):
@@ -150,14 +159,22 @@ def progress(folder):
 
 
 def test_on_saved_starts_a_terminated_run_resumes_exactly(tiny, short_tasks, tmp_path):
-    overrides = flatten(tiny) | {"tasks": str(short_tasks / "saved.toml"), "methods": "extlang", "steps": 320}
+    overrides = flatten(tiny) | {
+        "tasks": str(short_tasks / "saved.toml"),
+        "methods": "extlang",
+        "steps": 320,
+    }
     whole = jaxhint.train("learn45", overrides, hints=[1], out=tmp_path / "whole")
     overrides |= {"hints": [1], "run.checkpoint_seconds": 0}
-    with subprocess.Popen(command("learn45", overrides, tmp_path / "cut"), start_new_session=True) as process:
+    with subprocess.Popen(
+        command("learn45", overrides, tmp_path / "cut"), start_new_session=True
+    ) as process:
         wait_for(lambda: progress(tmp_path / "cut"), process)
         os.killpg(process.pid, signal.SIGTERM)
     assert process.returncode == 130 and 0 < progress(tmp_path / "cut") < 320
-    resumed = jaxhint.train("learn45", overrides | {"run.checkpoint_seconds": 60}, out=tmp_path / "cut")
+    resumed = jaxhint.train(
+        "learn45", overrides | {"run.checkpoint_seconds": 60}, out=tmp_path / "cut"
+    )
     assert resumed["members"] == whole["members"] and whole["members"][0]["episodes"] > 0
     chex.assert_trees_all_equal(weights(tmp_path / "cut"), weights(tmp_path / "whole"))
 
@@ -175,17 +192,25 @@ def test_a_sweep_killed_at_random_loses_and_doubles_nothing(tiny, tmp_path):
             process.kill()
         assert process.returncode == -signal.SIGKILL
     summary = jaxhint.train("ppo-classic", overrides, out=tmp_path)
-    assert [(m["seed"], m["status"]) for m in summary["members"]] == [(s, "finished") for s in range(4)]
+    assert [(m["seed"], m["status"]) for m in summary["members"]] == [
+        (s, "finished") for s in range(4)
+    ]
     for member in jaxhint.read_run(tmp_path).members:
         assert member.curve["step"].tolist() == [16 * (1 + i) for i in range(updates)]
     assert not list(tmp_path.glob("waves/*/damaged*"))
 
 
 def test_four_devices_match_one_and_their_checkpoint_restores_on_one(tiny, short_tasks, tmp_path):
-    overrides = flatten(tiny) | {"tasks": str(short_tasks / "saved.toml"), "methods": "sparse", "hints": [1]}
+    overrides = flatten(tiny) | {
+        "tasks": str(short_tasks / "saved.toml"),
+        "methods": "sparse",
+        "hints": [1],
+    }
     overrides |= {"seeds": [0, 1, 2, 3], "run.population": 4}
     four = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
-    subprocess.run(command("learn45", overrides, tmp_path / "four"), env=four, check=True, timeout=300)
+    subprocess.run(
+        command("learn45", overrides, tmp_path / "four"), env=four, check=True, timeout=300
+    )
     overrides |= {"steps": 48}
     resumed = jaxhint.train("learn45", overrides, out=tmp_path / "four")
     alone = jaxhint.train("learn45", overrides | {"run.population": 1}, out=tmp_path / "one")

@@ -35,7 +35,11 @@ def decoder():
 
 
 def test_r_learns_directions(classifier):
-    assert classifier("climb down the ladder", [DOWN] * 9) > 0.5 > classifier("climb down the ladder", [LEFT] * 9)
+    assert (
+        classifier("climb down the ladder", [DOWN] * 9)
+        > 0.5
+        > classifier("climb down the ladder", [LEFT] * 9)
+    )
     assert classifier("go left", [LEFT] * 9) > 0.5 > classifier("go left", [RIGHT] * 9)
 
 
@@ -70,7 +74,9 @@ def test_h_decodes_greedily_or_by_seed(decoder):
     frames = bundled.render_frames()[0][:20, 0]
     greedy, attention = decoder.attend(frames)
     assert greedy == decoder(frames, seed=1) and greedy[17:18] == decoder(frames[17:18])
-    assert decoder(frames, 1.0, seed=1) == decoder(frames, 1.0, seed=1) != decoder(frames, 1.0, seed=2)
+    assert (
+        decoder(frames, 1.0, seed=1) == decoder(frames, 1.0, seed=1) != decoder(frames, 1.0, seed=2)
+    )
     assert all(hint and "<" not in hint for hint in decoder(frames, 3.0))
     np.testing.assert_allclose(attention.sum((2, 3)), 1, atol=1e-5)
 
@@ -85,7 +91,9 @@ def test_a_share_of_ssi_hints_is_swapped(noise):
 def shaped(stage, actions, first, hints=None):
     experience = Experience(None, np.array(actions)[:, None], np.array(first, bool)[:, None], hints)
     stage = jax.tree.map(jax.numpy.asarray, stage)
-    stage, rewards = jax.jit(HintShaping.__call__)(stage, jax.random.key(0), np.ones((3, 1)), experience)
+    stage, rewards = jax.jit(HintShaping.__call__)(
+        stage, jax.random.key(0), np.ones((3, 1)), experience
+    )
     return stage, np.asarray(rewards[:, 0] - 1)
 
 

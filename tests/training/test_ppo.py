@@ -45,7 +45,9 @@ def member(seed=0, gru=8, **changes):
 @pytest.fixture
 def recall(monkeypatch):
     def build(truncates=False, **changes):
-        monkeypatch.setattr(ppo, "open_environments", lambda _, count, *__: Recall(count, truncates))
+        monkeypatch.setattr(
+            ppo, "open_environments", lambda _, count, *__: Recall(count, truncates)
+        )
         return PPOJob([member(**changes)])
 
     return build
@@ -64,7 +66,9 @@ def test_truncation_bootstraps_from_the_final_observation_and_resets_the_carry(r
 
     def value(*observations):
         seen, first = Observations(np.float32(observations)), np.zeros((len(observations), 1), bool)
-        return agent.policy.apply(agent.params, np.zeros((1, 8), np.float32), seen, first)[2][-1, 0]
+        return agent.policy.apply(agent.params, np.zeros((1, 8), np.float32), seen, first)[2][
+            -1, 0
+        ].item()
 
     assert t.truncated.tolist() == [False, False, True] * 2 + [False, False]
     assert t.next_values[2] == pytest.approx(value(*t.observations[:3], [0, 3]), abs=1e-5)
@@ -131,7 +135,10 @@ def cubic(_, params, batch):
 
 def test_a_step_is_optax_adam_after_clipping():
     expected, batch = np.float32([1, -2, 0.01]), np.float32([3, 1, 2])
-    weights, size = with_moments(jax.numpy.array(expected[None])), StepSize(*np.float32([[0.1], [15]]))
+    weights, size = (
+        with_moments(jax.numpy.array(expected[None])),
+        StepSize(*np.float32([[0.1], [15]])),
+    )
     adam = optax.chain(optax.clip_by_global_norm(15), optax.adam(0.1, eps=1e-5))
     state = adam.init(expected)
     for _ in range(5):
