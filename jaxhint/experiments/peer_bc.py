@@ -1,6 +1,5 @@
 """PeerBC: train an imperfect expert, record its play, and clone it."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -76,7 +75,9 @@ def _teacher(member: Member, method: str, **cloning: object) -> Member:
     changes = {name: getattr(Settings(), name) for name in ("noise", "xi", "initial_policy")}
     changes |= {
         "steps": own.expert_steps,
-        "cloning": Cloning.parse({"expert_score": score, **cloning}),
+        "cloning": Cloning.parse(
+            {"expert_score": score, "expert_steps": own.expert_steps, **cloning}
+        ),
     }
     return Member(method, 0, member.settings.model_copy(update=changes), member.task)
 
@@ -128,11 +129,7 @@ def _build_bc(
 
 def _build_dagger(members: Sequence[Member], workspace: Workspace) -> CloningJob:
     def folder(member: Member, number: int) -> Path:
-        # Not named by `steps`, which may grow.
-        timeless = dataclasses.replace(
-            member, settings=member.settings.model_copy(update={"steps": 1})
-        )
-        return workspace.path(timeless) / f"round-{number}"
+        return workspace.path(member) / f"round-{number}"
 
     return _build_bc(members, workspace, Dagger(_expert(members[0], workspace), folder))
 

@@ -45,9 +45,9 @@ def digest(*parts: Any) -> str:
 
 
 def name_of(member: Member) -> str:
-    """A file name that tells members apart, whatever their task and hint are called."""
+    """A file name that tells members apart, whatever they are called. `steps` may grow."""
     changed = flatten(member.settings.model_dump(mode="json", exclude_defaults=True))
-    changed = {key: key in PATHS or value for key, value in changed.items()}
+    changed = {key: key in PATHS or value for key, value in changed.items() if key != "steps"}
     task = member.task and (member.task.name, member.task.start is None)
     played = member.task.name if member.task else member.settings.env
     words = filter(None, (member.method, played, f"seed{member.seed}"))

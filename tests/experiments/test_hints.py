@@ -140,7 +140,11 @@ def test_a_saved_policy_h_and_r_start_a_new_run(run, small, tmp_path):
         "decoder.model": next(folder.glob("models/H-*")),
     }
     again = jaxhint.train(
-        "quickstart", small | saved, methods="ssi", hints=[2], out=tmp_path / "language"
+        "quickstart",
+        small | saved | {"shaping.weight": 1},
+        methods="ssi",
+        hints=[2],
+        out=tmp_path / "language",
     )
     chex.assert_trees_all_close(
         policies(tmp_path / "language", again)[0], policies(*run)[4], atol=2e-4
