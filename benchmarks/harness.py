@@ -15,6 +15,7 @@ import time
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 # jaxhint sets these for itself. They spare any library its page faults, so peers get them too.
 MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+SHARE_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 def parse(description, sides, parser):
@@ -56,7 +57,7 @@ def compare(title, sides, options, copies=None):
                 [python, "-W", "ignore", sys.argv[0], "--serve", side, json.dumps(vars(options))],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | MALLOC,
+                env=os.environ | MALLOC | SHARE_THE_GPU,
                 text=True,
             )
             for _ in range((copies or {}).get(side, 1))

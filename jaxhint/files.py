@@ -57,7 +57,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
         yield scratch
         with scratch.open("r+b") as written:

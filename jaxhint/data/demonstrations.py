@@ -52,7 +52,8 @@ class Recorder:
 @contextmanager
 def recording(folder: Path) -> Iterator[Recorder]:
     """The folder counts as recorded only once the block has finished."""
-    (folder / _INDEX).unlink(missing_ok=True)
+    for leftover in (folder / _INDEX, *folder.glob(".partial-*")):
+        leftover.unlink(missing_ok=True)
     with atomic(folder / _ROWS) as scratch, scratch.open("wb") as file:
         recorder = Recorder(file)
         yield recorder

@@ -26,7 +26,7 @@ from jaxhint.errors import InputError
 _LEFT_TO_THE_PARENT = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
 
-class WorkerDied(RuntimeError):
+class WorkerDied(ChildProcessError):
     """An emulator process ended without being asked to."""
 
 

@@ -47,14 +47,13 @@ def ppo_loss(
 ) -> tuple[Array, dict[str, Array]]:
     """−min(ρÂ, clip(ρ, 1 ± ε)·Â) + c₁·(V − G)² − c₂·entropy, averaged, and its diagnostics.
 
-    `logits` is [..., A] and the other arrays are [...]. Â is the advantage, normalised over
-    this batch, and ρ is the ratio of the action's new probability to its old one.
+    `logits` is [..., A] and the other arrays are [...]. Â is the advantage, and ρ is the ratio
+    of the action's new probability to its old one.
     """
     chex.assert_equal_shape((logits[..., 0], values, actions, old_log_probs, advantages, returns))
     log_policy = jax.nn.log_softmax(logits)
     log_ratio = jnp.take_along_axis(log_policy, actions[..., None], -1)[..., 0] - old_log_probs
     ratio = jnp.exp(log_ratio)
-    advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
     gain = jnp.minimum(ratio * advantages, jnp.clip(ratio, 1 - clip, 1 + clip) * advantages)
     value_loss = jnp.mean((values - returns) ** 2)
     entropy = -jnp.mean(jnp.sum(jnp.exp(log_policy) * log_policy, -1))

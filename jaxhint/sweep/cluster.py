@@ -2,6 +2,7 @@
 
 import math
 import signal
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,10 +32,18 @@ class WaveTask:
 
     def __call__(self, folder: Path, indices: Sequence[int]) -> None:
         # submitit's handler exits at once. It is held back until the checkpoints are written.
-        requeue = signal.signal(signal.SIGUSR2, lambda *_: signals.stop.set())
+        warned = threading.Event()
+
+        def warn(*_: object) -> None:
+            warned.set()
+            signals.stop.set()
+
+        requeue = signal.signal(signal.SIGUSR2, warn)
         try:
             run_waves(folder, indices)
         except signals.Interrupted:
+            # SIGTERM alone may be a cancellation. Slurm's next signal says: this one, or SIGKILL.
+            warned.wait()
             assert callable(requeue)
             requeue(signal.SIGUSR2, None)
 

@@ -53,7 +53,10 @@ def _accumulate(
     loss: Loss, network: nn.Module, moments: Any, params: Tree, max_norm: Array, batch: Any
 ) -> tuple[Any, dict[str, Array]]:
     gradients, metrics = jax.grad(loss, argnums=1, has_aux=True)(network, params, batch)
-    clipped = optax.tree.scale(jnp.minimum(1, max_norm / optax.tree.norm(gradients)), gradients)
+    norm = optax.tree.norm(gradients)
+    clipped = optax.tree.scale(jnp.minimum(1, max_norm / norm), gradients)
+    # The loss marks a member as failed, and after the last step no later loss would show this.
+    metrics = {name: jnp.where(jnp.isfinite(norm), x, jnp.nan) for name, x in metrics.items()}
     return _ADAM.update(clipped, moments)[1], metrics
 
 

@@ -67,7 +67,9 @@ def prepare(
     stages, rewards = apply_stages(stages, jax.random.fold_in(key, update), t.rewards, experience)
     discounts = coefficients.gamma, coefficients.gae_lambda
     advantages = gae(rewards, t.values, t.next_values, t.terminated, t.truncated, *discounts)
-    samples = Samples(t.first, t.carries, t.actions, t.log_probs, advantages, advantages + t.values)
+    # Over the whole rollout: a recurrent minibatch holds too few episodes to compare.
+    scaled = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    samples = Samples(t.first, t.carries, t.actions, t.log_probs, scaled, advantages + t.values)
     return stages, jax.tree.map(lambda x: x.reshape(rewards.size, *x.shape[2:]), samples)
 
 

@@ -1,3 +1,6 @@
+import os
+import signal
+
 import chex
 import jax
 import numpy as np
@@ -5,9 +8,15 @@ import pytest
 from PIL import Image
 
 import jaxhint
+from jaxhint import signals
 from jaxhint.cli import main
-from jaxhint.settings import flatten
+from jaxhint.experiments import hints
+from jaxhint.settings import Settings, flatten
 from jaxhint.sweep import workspace
+from jaxhint.sweep.config import Run
+from jaxhint.training import population
+from jaxhint.training.language import ClassifierFit
+from jaxhint.training.member import Member
 
 
 def policies(folder, summary):
@@ -149,3 +158,30 @@ def test_a_saved_policy_h_and_r_start_a_new_run(run, small, tmp_path):
     chex.assert_trees_all_close(
         policies(tmp_path / "language", again)[0], policies(*run)[4], atol=2e-4
     )
+
+
+def test_the_accelerators_dense_path_learns_the_same(run, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(population, "shares_patches", lambda: False)
+    dense = jaxhint.train("quickstart", small, hints=[2], methods="sparse", out=tmp_path)
+    chex.assert_trees_all_close(policies(tmp_path, dense)[0], policies(*run)[0], atol=2e-4)
+
+
+def test_pre_training_saves_when_stopped_and_resumes_exactly(tmp_path, monkeypatch):
+    settings = Settings(classifier={"pairs": 2000, "updates": 41})
+    whole, advance, starts = ClassifierFit(Member("R", 0, settings)), ClassifierFit.advance, []
+    while not whole.finished:
+        whole.advance()
+
+    def interrupted(job):
+        starts.append(job.steps)
+        if job.steps == 0:
+            os.kill(os.getpid(), signal.SIGINT)
+            signals.stop.wait()
+        return advance(job)
+
+    monkeypatch.setattr(ClassifierFit, "advance", interrupted)
+    place = workspace.FolderWorkspace(tmp_path, {"bundled": str(tmp_path)}, Run(progress=False))
+    with pytest.raises(signals.Interrupted), signals.deferred_signals():
+        hints.classifier(settings, place)
+    chex.assert_trees_all_equal(hints.classifier(settings, place).params, whole.export()[0].params)
+    assert starts == [0, 20, 40]

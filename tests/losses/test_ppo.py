@@ -27,13 +27,13 @@ def test_lambda_one_gives_bootstrapped_returns():
 
 
 def test_the_loss_by_hand():
-    # Ratios 2 and 0.5, for advantages that normalise to 1 and −1: both are clipped.
+    # Ratios 2 and 0.5, for advantages 1 and −1: both are clipped.
     loss, metrics = ppo_loss(
         jnp.zeros((2, 2)),
         values=jnp.array([1.0, 0.0]),
         actions=jnp.array([0, 1]),
         old_log_probs=jnp.log(jnp.array([0.25, 1.0])),
-        advantages=jnp.array([5.0, 3.0]),
+        advantages=jnp.array([1.0, -1.0]),
         returns=jnp.array([3.0, 0.0]),
         clip=0.2,
         value_weight=0.5,
