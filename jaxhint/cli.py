@@ -201,7 +201,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise unknown("command", words[0], commands)
         arguments = commands[words[0]].parse_intermixed_args(words[1:])
         arguments.command(arguments)
-    except InputError as error:
+    except (InputError, FileExistsError, NotADirectoryError, PermissionError) as error:
         return _fail(error, 2)
     except KeyboardInterrupt:
         return _fail("stopped" + "; the same command resumes" * (words[0] == "train"), 130)

@@ -6,13 +6,15 @@ import os
 import tomllib
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+from filelock import FileLock, Timeout
 
 from jaxhint.errors import InputError
+from jaxhint.signals import check_stop
 
 MEGABYTE = 2**20
 
@@ -56,6 +58,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block finishes."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder, not a file")
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
@@ -63,8 +67,21 @@ def atomic(path: Path) -> Iterator[Path]:
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename is None:  # as when the disk is full
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def locked(path: Path) -> AbstractContextManager[object]:
+    """Wait for a lock, which another machine may hold for hours, unless asked to stop."""
+    while True:
+        try:
+            return FileLock(path).acquire(timeout=0.5)
+        except Timeout:
+            check_stop()
 
 
 def checksum(path: Path) -> str:

@@ -47,6 +47,25 @@ def test_a_dry_run_lists_members_and_memory_and_writes_nothing(tmp_path, capsys)
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(
+    ("arguments", "keys"),
+    [
+        ("ppo-classic noise=0.2 hints=2 ppo.clip=0.3", "hints, noise"),
+        ("ppo-classic noise=0.2 methods=[true,noisy] atari.noop_max=2", "atari.noop_max"),
+        ("learn45 tasks=4 atari.frame_stack=2 atari.frame_skip=2", "atari.frame_skip"),
+        ("quickstart methods=sparse slurm.slurm_additional_parameters.qos=low", ""),
+    ],
+)
+def test_settings_without_effect_are_named(capsys, arguments, keys):
+    assert main(["train", *arguments.split(), "--dry-run"]) == 0
+    assert capsys.readouterr().err.rpartition("uses them: ")[2].strip() == keys
+
+
+def test_keywords_add_to_a_table_of_overrides():
+    listing = jaxhint.dry_run("ppo-classic", {"ppo": {"clip": [0.1, 0.2]}}, ppo={"epochs": 1})
+    assert "2 of 2 members" in listing
+
+
 def test_a_recorded_start_makes_a_task(tmp_path, capsys):
     start = ["start", "montezuma_revenge", "NOOP*2 DOWN*5", "--out", str(tmp_path / "s.npy")]
     assert (main(start), main(start)) == (0, 2)

@@ -2,9 +2,10 @@
 
 import contextlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from jaxhint import runtime
 from jaxhint.envs.base import Environments, Step
@@ -13,14 +14,14 @@ from jaxhint.files import user_path
 from jaxhint.report.video import Film
 from jaxhint.schema import Count, Record
 from jaxhint.sweep.manifest import members_of
-from jaxhint.sweep.results import read_manifest
+from jaxhint.sweep.results import read_run
 from jaxhint.training.acting import evaluate_policy
 from jaxhint.training.member import Member
 from jaxhint.training.models import Agent
 
 
 class _Options(Record):
-    episodes: Count | None
+    episodes: Annotated[Count, Field(le=100_000)] | None
 
 
 class _Enough(Exception):
@@ -29,25 +30,25 @@ class _Enough(Exception):
 
 def load_policy(path: str | Path) -> Agent:
     """A file from a run folder's `policies/` or `models/`."""
-    return Agent.load(path)
+    return Agent.load(user_path(path))
 
 
 def evaluate(
     run: str | Path, member: str = "", episodes: int | None = None, video: bool = False
 ) -> list[dict[str, Any]]:
-    """Play fresh episodes with the saved policy of each member whose id starts with `member`.
+    """Play fresh episodes with the policy of each finished member whose id starts with `member`.
 
     With `video`, each also gets a GIF in the run's `videos/`.
     """
     _Options.parse({"episodes": episodes})
     runtime.prepare()
     folder = user_path(run)
-    manifest = read_manifest(folder)
-    ids = [entry["id"] for entry in manifest["members"]]
+    results = read_run(folder)
+    # A failed member's policy is NaN, and an unfinished one's is from before `steps` grew.
     saved = {
-        name: one
-        for name, one in zip(ids, members_of(manifest), strict=True)
-        if _policy_path(folder, name).is_file()
+        result.id: one
+        for result, one in zip(results.members, members_of(dict(results.manifest)), strict=True)
+        if result.status == "finished" and _policy_path(folder, result.id).is_file()
     }
     if not saved:
         raise InputError(f"{folder}: no member has finished and saved a policy")

@@ -1,7 +1,7 @@
 """`jaxhint train`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,16 @@ from jaxhint.commands.evaluate import film
 from jaxhint.errors import InputError
 from jaxhint.experiments import tie_breaking
 from jaxhint.files import user_path, write_json
+from jaxhint.settings import flatten
 from jaxhint.sweep import waves
+from jaxhint.sweep.cluster import refuse_live_array, submit
 from jaxhint.sweep.config import Study, load_study
 from jaxhint.sweep.driver import warn
-from jaxhint.sweep.grid import expand
+from jaxhint.sweep.grid import expand, ignored
 from jaxhint.sweep.manifest import extend, members_of
 from jaxhint.sweep.results import FORMAT, MANIFEST, RunResults, read_run
 from jaxhint.sweep.runner import claim, run_waves, stored_manifest, unfinished
+from jaxhint.training.member import Member
 
 
 def train(
@@ -34,15 +37,17 @@ def train(
     `overrides`. `cluster` is "slurm", or "local" to try the same path on this machine.
     """
     folder = user_path(out)
-    study = _study(config, {**(overrides or {}), **settings}, folder)
+    study = _study(config, flatten(overrides or {}) | flatten(settings), folder)
     if study.variants[0].experiment == "tie-breaking":
         return _tie_breaking(study, folder)
     runtime.prepare()
-    with claim(folder, study, expand(study)) as manifest:
+    members = expand(study)
+    refuse_live_array(folder)
+    with claim(folder, study, members) as manifest:
+        pending = unfinished(folder, manifest)
+        _warn_of_no_effect(study, members, [manifest["waves"][index] for index in pending])
         try:
-            if (pending := unfinished(folder, manifest)) and cluster:
-                from jaxhint.sweep.cluster import submit
-
+            if pending and cluster:
                 submit(folder, pending, cluster, study.axes.slurm, waves.parallel(study.axes.run))
             elif pending:
                 run_waves(folder, pending)
@@ -56,7 +61,22 @@ def train(
 def _study(config: str | Path, overrides: Mapping[str, Any], folder: Path | None) -> Study:
     # Adding steps to a study must not lengthen the SSI that its members started from.
     old = stored_manifest(folder) if folder and (folder / MANIFEST).exists() else None
-    return load_study(config, overrides, old and old["config"]["ssi"]["steps"])
+    if old and any("ssi.steps" in table for table in old["settings"]):
+        return load_study(config, overrides, old["config"]["ssi"]["steps"])
+    return load_study(config, overrides)
+
+
+def _warn_of_no_effect(
+    study: Study, members: Sequence[Member], pending: Sequence[Sequence[int]]
+) -> None:
+    _warn_of_ignored(ignored(study, members))
+    if 0 < study.axes.run.population < (largest := max(map(len, pending), default=0)):
+        warn(f"run.population applies only to new members; earlier waves keep up to {largest}")
+
+
+def _warn_of_ignored(keys: Sequence[str]) -> None:
+    if keys:
+        warn(f"ignored, as nothing in this study uses them: {', '.join(keys)}")
 
 
 def _show(results: RunResults, study: Study) -> None:
@@ -82,8 +102,11 @@ def _show(results: RunResults, study: Study) -> None:
 def _tie_breaking(study: Study, folder: Path) -> dict[str, Any]:
     if len(study.variants) > 1 or len(study.axes.seeds) > 1:
         raise InputError("tie-breaking takes one seed and one value of each setting")
-    if stored_manifest(folder, allow="summary.json"):
+    path = folder / "summary.json"
+    repeated = path.is_file() and b'"tie_breaking"' in path.read_bytes()
+    if not repeated and stored_manifest(folder):
         raise InputError(f"{folder}: holds another study; choose another --out")
+    _warn_of_ignored(sorted(study.given - {"experiment", "seeds", "steps", "xi"}))
     settings = study.variants[0]
     outcomes = tie_breaking.simulate(study.axes.seeds[0], settings.steps, settings.xi)
     print(tie_breaking.table(outcomes))
@@ -93,7 +116,7 @@ def _tie_breaking(study: Study, folder: Path) -> dict[str, Any]:
         "members": [],
         "tie_breaking": outcomes,
     }
-    write_json(folder / "summary.json", summary)
+    write_json(path, summary)
     return summary
 
 
@@ -107,13 +130,15 @@ def dry_run(
 ) -> str:
     """The members that `train` would run, their waves and their memory. Nothing is written."""
     folder = user_path(out) if out else None
-    study = _study(config, {**(overrides or {}), **settings}, folder)
+    study = _study(config, flatten(overrides or {}) | flatten(settings), folder)
     if study.variants[0].experiment == "tie-breaking":
         return "tie-breaking is a simulation, and has no members"
     old = stored_manifest(folder) if folder else None
-    manifest = extend(old, study, expand(study))
+    wanted = expand(study)
+    manifest = extend(old, study, wanted)
     members = members_of(manifest)
     pending = unfinished(folder, manifest) if folder and old else range(len(manifest["waves"]))
+    _warn_of_no_effect(study, wanted, [manifest["waves"][index] for index in pending])
     swept = RunResults(Path(), manifest, (), 0).swept
     lines, sizes = [], [0]
     for wave in pending:

@@ -1,5 +1,6 @@
 """Atomic, verified checkpoints. The only module that imports Orbax."""
 
+import logging
 import threading
 import uuid
 import zlib
@@ -33,8 +34,15 @@ class Checkpoints:
             enable_async_checkpointing=False,
             cleanup_tmp_directories=True,
         )
-        with _ORBAX, ocp.CheckpointManager(self._folder, options=options) as manager:
-            yield manager, ocp.args
+        # Orbax's threads log a traceback for each error, which they then raise here too.
+        log = logging.getLogger("absl")
+        with _ORBAX:
+            was, log.disabled = log.disabled, True
+            try:
+                with ocp.CheckpointManager(self._folder, options=options) as manager:
+                    yield manager, ocp.args
+            finally:
+                log.disabled = was
 
     def save(self, step: int, tree: Tree) -> None:
         leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
@@ -47,7 +55,11 @@ class Checkpoints:
         about = {"leaves": index, "crc32": zlib.crc32(packed.data)}
         with self._manager() as (manager, args):
             items = {"arrays": args.StandardSave({"bytes": packed}), "index": args.JsonSave(about)}
-            manager.save(step, args=args.Composite(**items))
+            try:
+                manager.save(step, args=args.Composite(**items))
+            except (OSError, ValueError) as error:  # TensorStore's I/O errors are ValueErrors
+                cause = getattr(error, "strerror", "") or str(error).partition(" [os_")[0]
+                raise OSError(f"{self._folder}: cannot save a checkpoint: {cause}") from error
 
     def restore(self, like: Tree, warn: Callable[[str], None]) -> Tree | None:
         """The newest sound checkpoint, with the structure of `like`; None if there is none."""
@@ -55,11 +67,13 @@ class Checkpoints:
         for step in sorted(steps, reverse=True):
             try:
                 leaves = self._read(step)
+            except (ImportError, MemoryError, PermissionError):
+                raise  # the machine's fault, not the checkpoint's
             except Exception as error:  # damage surfaces as any of a dozen types
                 path = self._folder / str(step)
                 path.rename(self._folder.with_name(f"damaged-{step}-{uuid.uuid4().hex[:6]}"))
-                fallback = "the one before" if step > min(steps) else "none"
-                warn(f"checkpoint {path} is damaged ({type(error).__name__}); using {fallback}")
+                fallback = "using the one before" if step > min(steps) else "starting again"
+                warn(f"checkpoint {path} is damaged ({type(error).__name__}); {fallback}")
                 continue
             if list(leaves) != _names(like):
                 raise InputError(

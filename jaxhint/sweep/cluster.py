@@ -1,20 +1,27 @@
 """Running waves as a Slurm array. The only module that imports submitit."""
 
 import math
+import re
+import shutil
 import signal
+import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxhint import signals
 from jaxhint.errors import InputError
-from jaxhint.sweep.runner import run_waves
+from jaxhint.files import atomic
+from jaxhint.sweep.driver import warn
+from jaxhint.sweep.results import read_manifest
+from jaxhint.sweep.runner import run_waves, unfinished
 
 _DEFAULTS = {"name": "jaxhint", "timeout_min": 240, "cpus_per_task": 2}
 _MAX_REQUEUES = 100
 _MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
+_ARRAY = "cluster/array"  # holds the id of one that was not seen to end
 
 
 def _submitit() -> Any:
@@ -34,11 +41,11 @@ class WaveTask:
         # submitit's handler exits at once. It is held back until the checkpoints are written.
         warned = threading.Event()
 
-        def warn(*_: object) -> None:
+        def hold(*_: object) -> None:
             warned.set()
             signals.stop.set()
 
-        requeue = signal.signal(signal.SIGUSR2, warn)
+        requeue = signal.signal(signal.SIGUSR2, hold)
         try:
             run_waves(folder, indices)
         except signals.Interrupted:
@@ -57,23 +64,65 @@ def submit(
     """Run the waves in an array whose tasks take at least `each`, and wait for them all."""
     each = max(each, math.ceil(len(indices) / _MAX_ARRAY))
     shares = [indices[start : start + each] for start in range(0, len(indices), each)]
+    with signals.deferred_signals():
+        jobs = _launch(folder.resolve(), shares, cluster, options)
+        if cluster == "slurm":
+            array = jobs[0].job_id.partition("_")[0]
+            with atomic(folder / _ARRAY) as scratch:
+                scratch.write_text(array)
+            warn(f"waiting for Slurm job {array}; its logs are in {folder / 'cluster'}")
+            # submitit asks Slurm's accounts, and without them waits for a killed task for ever.
+            _wait(lambda: _queued(array), lambda: subprocess.run(["scancel", array]), seconds=5)
+            (folder / _ARRAY).unlink()
+        else:
+            _wait(lambda: not all(j.done() for j in jobs), lambda: [j.cancel() for j in jobs], 0.2)
+    left = set(unfinished(folder, read_manifest(folder)))
+    if failed := [job for job, share in zip(jobs, shares, strict=True) if left & set(share)]:
+        errors = re.findall(r"^[\w.]*Error: .*", failed[0].stderr() or "", re.MULTILINE)
+        raise ChildProcessError(
+            f"{len(failed)} of {len(jobs)} tasks failed, first {failed[0].job_id}:"
+            f" {errors[-1] if errors else 'killed or cancelled'} (see {failed[0].paths.stderr})"
+        )
+
+
+def refuse_live_array(folder: Path) -> None:
+    """An array outlives a command that is killed, and the folder must not change under it."""
+    if (folder / _ARRAY).is_file() and shutil.which("squeue"):
+        array = (folder / _ARRAY).read_text()
+        if _queued(array):
+            raise InputError(
+                f"{folder}: Slurm job {array} may still be training here;"
+                f" wait for it, or run `scancel {array}`"
+            )
+
+
+def _launch(
+    folder: Path, shares: Sequence[Sequence[int]], cluster: str, options: Mapping[str, Any]
+) -> list[Any]:
+    submitit = _submitit()
     try:
-        executor = _submitit().AutoExecutor(
+        executor = submitit.AutoExecutor(
             folder / "cluster",
             cluster,
             slurm_max_num_timeout=_MAX_REQUEUES,
             local_max_num_timeout=_MAX_REQUEUES,
         )
         executor.update_parameters(**_DEFAULTS | dict(options))
-    except (RuntimeError, NameError, ValueError) as error:
+        return executor.map_array(WaveTask(), [folder] * len(shares), shares)
+    except (AssertionError, NameError, RuntimeError, ValueError) as error:
         raise InputError(f"--cluster {cluster}: {' '.join(str(error).split())}") from None
-    jobs = executor.map_array(WaveTask(), [folder.resolve()] * len(shares), shares)
-    with signals.deferred_signals():
-        while not all(job.done() for job in jobs):
-            time.sleep(1)
-            if signals.stop.is_set():
-                for job in jobs:
-                    job.cancel(check=False)
-                raise signals.Interrupted
-    for job in jobs:
-        job.result()
+
+
+def _queued(array: str) -> bool:
+    """Whether any task waits or runs. While Slurm does not answer, one may."""
+    command = ["squeue", "--me", "--all", "--noheader", "--format=%F"]
+    listing = subprocess.run(command, capture_output=True, text=True)
+    return listing.returncode != 0 or array in listing.stdout.split()
+
+
+def _wait(alive: Callable[[], bool], cancel: Callable[[], object], seconds: float) -> None:
+    while alive():
+        time.sleep(seconds)
+        if signals.stop.is_set():
+            cancel()
+            raise signals.Interrupted

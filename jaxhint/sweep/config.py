@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _PACKAGE = Path(__file__).parent.parent
 # Inside the package once installed; beside it in a checkout.
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _DEFAULTS = as_flat(Settings())
+_SLURM_KEY = re.compile(r"slurm\.(slurm_additional_parameters\.)?[^.]+")
 
 
 class Run(Record):
@@ -81,6 +83,7 @@ class Axes(Record):
 class Study:
     axes: Axes
     variants: tuple[Settings, ...]  # one for each combination of swept values
+    given: frozenset[str] = frozenset()  # the keys that the user set, as opposed to a preset
 
     def resolved(self) -> dict[str, Any]:
         """The whole config, defaults included. A swept setting holds the list of its values."""
@@ -103,7 +106,8 @@ def load_study(source: str | Path, overrides: Mapping[str, Any], ssi_steps: Any 
 
     Unless it is set, SSI lasts `ssi_steps`, or else no longer than task training.
     """
-    values = _merge(_read(source, Path.cwd(), ()), _checked(overrides, Path.cwd()))
+    (base, given), changes = _read(source, Path.cwd(), ()), _checked(overrides, Path.cwd())
+    values = _merge(base, changes)
     shorter = min(values.get("steps", _DEFAULTS["steps"]), _DEFAULTS["ssi.steps"])
     values.setdefault("ssi.steps", ssi_steps or shorter)
     axes = Axes.parse(nest({key: v for key, v in values.items() if key not in _DEFAULTS}))
@@ -113,7 +117,8 @@ def load_study(source: str | Path, overrides: Mapping[str, Any], ssi_steps: Any 
     combinations = (
         dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())
     )
-    return Study(axes, tuple(dict.fromkeys(Settings.parse(nest(flat)) for flat in combinations)))
+    variants = dict.fromkeys(Settings.parse(nest(flat)) for flat in combinations)
+    return Study(axes, tuple(variants), frozenset({*given, *changes}))
 
 
 def check_size(members: int) -> None:
@@ -145,7 +150,10 @@ def _parse_value(text: str) -> Any:
         return text
 
 
-def _read(source: str | Path, folder: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
+def _read(
+    source: str | Path, folder: Path, extending: tuple[Path, ...]
+) -> tuple[dict[str, Any], set[str]]:
+    """A file's values over those that it extends, and which keys come from no preset."""
     if str(source) in presets():
         path = PRESETS / f"{source}.toml"
     elif Path(source).suffix or (folder / user_path(source)).is_file():
@@ -157,10 +165,13 @@ def _read(source: str | Path, folder: Path, extending: tuple[Path, ...]) -> dict
     tables = read_toml(path)
     with located(str(path)):
         base = tables.pop("extends", None)
-        inherited = (
-            {} if base is None else _read(str(base).strip(), path.parent, (*extending, path))
+        inherited, given = (
+            ({}, set())
+            if base is None
+            else _read(str(base).strip(), path.parent, (*extending, path))
         )
-        return _merge(inherited, _checked(tables, path.parent))
+        own = _checked(tables, path.parent)
+    return _merge(inherited, own), given if path.parent == PRESETS else given | own.keys()
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -173,7 +184,7 @@ def _checked(tables: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Flat values, each checked alone so that an error names its source, with absolute paths."""
     values = flatten(tables)
     for key, value in values.items():
-        if key not in KEYS and not (key.startswith("slurm.") and key.count(".") == 1):
+        if key not in KEYS and not _SLURM_KEY.fullmatch(key):
             raise unknown("key", key, KEYS)
         if key in (*PATHS, "tasks") and isinstance(value, str | Path):
             path = folder / user_path(str(value).strip())

@@ -90,6 +90,8 @@ class Stage:
         if saved := checkpoints.restore(state(), warn):
             job.restore(saved["job"])
             history = History.from_state(saved["history"])
+            if on_save:  # a kill may have come between the checkpoint and this
+                on_save(history)
         with self._lock:
             self._bar.total -= members * min(job.steps, steps)
         saved_at = time.monotonic()

@@ -1,7 +1,7 @@
 """From a study to its members."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,25 @@ def expand(study: Study) -> list[Member]:
     for member in members[: len(problems) * len(arms)]:
         method_of(member).check(member)
     return members
+
+
+def ignored(study: Study, members: Sequence[Member]) -> list[str]:
+    """The keys that the user set, but that make no difference to any member."""
+    used = {"hints"} if study.axes.tasks else set()
+    for member in {(m.method, m.settings.env, m.task): m for m in members}.values():
+        saved, frames = bool(member.task and member.task.start), member.sees_frames
+        applies = {
+            "atari": frames and not saved,
+            "atari.frame_stack": frames,
+            "saved_start": saved,
+            "network.channels": frames,
+            "network.dense": frames,
+            "network.mlp": not frames,
+        }
+        for key in read_by(member.method, member.settings):
+            if applies.get(key, applies.get(key.partition(".")[0], True)):
+                used.add(key)
+    return [key for key in ("hints", *as_flat(Settings())) if key in study.given - used]
 
 
 def _problems(study: Study) -> list[tuple[Task | None, str | None]]:

@@ -1,9 +1,8 @@
 """Reading a run folder, finished or under way. Nothing here loads JAX."""
 
 import json
-import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxhint.errors import InputError
-from jaxhint.files import read_text
+from jaxhint.files import read_text, user_path
 from jaxhint.sweep.history import History
 
 FORMAT = 1
@@ -121,20 +120,26 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def read_wave(folder: Path, index: int, steps: int) -> tuple[History, np.ndarray | None]:
-    """A wave's metrics, and its final returns [members, episodes] if it has reached `steps`.
+    """A wave's metrics, and its final returns [members, episodes] if it has reached `steps`."""
+    with _unless_damaged(), np.load(wave_folder(folder, index) / "history.npz") as file:
+        saved = dict(file)
+        return History.from_state(saved), saved["returns"] if saved.get("target") == steps else None
+    return History(), None
 
-    A damaged file counts as absent: resuming writes it again from the checkpoint.
-    """
+
+@contextmanager
+def _unless_damaged() -> Iterator[None]:
+    """A damaged file counts as absent: a run that needs it writes it again."""
     try:
-        with np.load(wave_folder(folder, index) / "history.npz") as file:
-            saved = dict(file)
-    except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        return History(), None
-    return History.from_state(saved), saved["returns"] if saved.get("target") == steps else None
+        yield
+    except (MemoryError, PermissionError):
+        raise
+    except Exception:  # a damaged zip surfaces as any of a dozen types
+        return
 
 
 def read_run(folder: str | Path) -> RunResults:
-    folder = Path(folder)
+    folder = user_path(folder)
     manifest, seconds = read_manifest(folder), 0.0
     progress: dict[int, tuple[Mapping[str, np.ndarray], np.ndarray | None]] = {}
     for index, wave in enumerate(manifest["waves"]):
@@ -159,8 +164,8 @@ def model_notes(folder: Path) -> list[dict[str, Any]]:
     for path in [
         p for name in ("H", "R", "expert") for p in sorted(folder.glob(f"models/{name}-*.npz"))
     ]:
-        with np.load(path) as file:
-            about = json.loads(str(file["header"]))
-        kept = {k: v for k, v in about.items() if k != "format" and not isinstance(v, list | dict)}
-        notes.append({"file": f"models/{path.name}", **kept})
+        with _unless_damaged(), np.load(path) as file:
+            about = json.loads(str(file["header"])).items()
+            kept = {k: v for k, v in about if k != "format" and not isinstance(v, list | dict)}
+            notes.append({"file": f"models/{path.name}", **kept})
     return notes

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from jaxhint import runtime
 from jaxhint.errors import InputError
 from jaxhint.experiments.registry import method_of
-from jaxhint.files import write_json
+from jaxhint.files import locked, write_json
 from jaxhint.signals import deferred_signals
 from jaxhint.sweep.config import Run, Study
 from jaxhint.sweep.driver import Stage
@@ -24,7 +24,7 @@ from jaxhint.training.member import Member
 _OUTPUTS = ("summary.json", "curves.png", "agent.gif", "waves", "models", "policies")
 
 
-def stored_manifest(folder: Path, allow: str = "") -> Manifest | None:
+def stored_manifest(folder: Path) -> Manifest | None:
     """The manifest of the run in this folder, or None if a run may start there."""
     if (folder / MANIFEST).exists():
         manifest = read_manifest(folder)
@@ -33,7 +33,7 @@ def stored_manifest(folder: Path, allow: str = "") -> Manifest | None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file, not a folder")
     for name in _OUTPUTS:
-        if name != allow and (folder / name).exists():
+        if (folder / name).exists():
             raise InputError(f"{folder}: holds {name} but no {MANIFEST}; choose another --out")
     return None
 
@@ -79,7 +79,7 @@ def run_waves(folder: Path, indices: Sequence[int]) -> None:
 
         here.mkdir(parents=True, exist_ok=True)
         with (
-            FileLock(here / ".lock"),
+            locked(here / ".lock"),
             closing(method_of(members[0]).build(members, workspace)) as job,
         ):
             history = stage.drive(job, len(members), steps, here, publish)

@@ -2,18 +2,18 @@
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from filelock import FileLock
 
 import jaxhint
 from jaxhint.errors import InputError
 from jaxhint.experiments.recipe import M
-from jaxhint.files import cache_dir
+from jaxhint.files import cache_dir, locked
 from jaxhint.settings import PATHS, as_flat
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.driver import Stage, warn
@@ -47,6 +47,8 @@ class FolderWorkspace:
 
     def _name(self, member: Member) -> str:
         files = [self._checksums[key] for key in PATHS if as_flat(member.settings)[key]]
+        # Two task files may give one name to different tasks. SSI's stand-in has no goal.
+        files += [repr(astuple(member.task))] if member.task and member.task.goal else []
         return f"{name_of(member)}-{digest(files)}" if files else name_of(member)
 
     def _own(self, member: Member) -> Path:
@@ -59,12 +61,18 @@ class FolderWorkspace:
 
     def _fetch(self, kind: type[M], member: Member) -> bool:
         """Whether the run folder has the model, once the cache has been asked for it."""
-        if not self._own(member).is_file() and _cacheable(member):
+        own = self._own(member)
+        if own.is_file():
             try:
-                kind.load(self._cached(member)).save(self._own(member))
-            except InputError:  # absent or damaged
-                return False
-        return self._own(member).is_file()
+                kind.load(own)
+                return True
+            except InputError as error:
+                warn(f"{error}; replacing it")
+                own.unlink(missing_ok=True)
+        if _cacheable(member):
+            with suppress(InputError):  # absent or damaged
+                kind.load(self._cached(member)).save(own)
+        return own.is_file()
 
     def _train(self, kind: type[M], wave: Sequence[Member], build: Build, stage: Stage) -> None:
         scratch = self._folder / "models" / "training"
@@ -72,7 +80,7 @@ class FolderWorkspace:
         with ExitStack() as stack:
             # Several machines of a cluster may want the same model.
             for name in sorted(map(self._name, wave)):
-                stack.enter_context(FileLock(scratch / f"{name}.lock"))
+                stack.enter_context(locked(scratch / f"{name}.lock"))
             wave = [member for member in wave if not self._fetch(kind, member)]
             if not wave:
                 return

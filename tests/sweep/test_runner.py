@@ -1,6 +1,6 @@
 """Run folders: resuming, growing, moving and surviving."""
 
-import errno
+import dataclasses
 import json
 import os
 import random
@@ -9,18 +9,27 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import chex
 import numpy as np
 import orbax.checkpoint as ocp
+import psutil
 import pytest
 from filelock import FileLock
 
 import jaxhint
+from jaxhint import signals
+from jaxhint.commands.train import _study
 from jaxhint.errors import InputError
-from jaxhint.settings import flatten
+from jaxhint.files import locked
+from jaxhint.settings import Settings, flatten
+from jaxhint.sweep import cluster
 from jaxhint.sweep.checkpoints import Checkpoints
+from jaxhint.sweep.config import Run
+from jaxhint.sweep.workspace import FolderWorkspace
+from jaxhint.training.member import Member
 from jaxhint.training.ppo import PPOJob
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -116,19 +125,44 @@ def test_a_damaged_checkpoint_falls_back_and_says_so(train, advances, tmp_path, 
     assert jaxhint.read_run(tmp_path / "run").members[0].curve["step"].tolist() == [16, 32, 48]
 
 
-def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, monkeypatch):
+@pytest.mark.parametrize("pattern", ["index/*", "arrays/**/d/*", "arrays/manifest.ocdbt"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 9)])
+def test_either_checkpoint_survives_the_other(tmp_path, pattern, damage):
+    for broken, sound in ((1, 2), (2, 1)):
+        checkpoints, said = Checkpoints(tmp_path / f"run-{broken}"), []
+        for step in (1, 2):
+            checkpoints.save(step, [np.full(2, step)])
+        for path in list(tmp_path.glob(f"run-{broken}/{broken}/{pattern}")):
+            damage(path)
+        assert checkpoints.restore([0], said.append)[0].tolist() == [sound, sound]
+        assert len(said) == (broken == 2)
+
+
+def test_a_damaged_history_is_written_again_without_training(train, advances, tmp_path):
+    first = train()
+    path = tmp_path / "run/waves/0000/history.npz"
+    path.write_bytes(path.read_bytes().replace(b"names.npy", b"nomes.npy"))
+    (tmp_path / "run/models").mkdir()
+    (tmp_path / "run/models/R-cut.npz").write_bytes(b"PK\3\4")
+    with pytest.raises(InputError, match="no member has finished"):
+        jaxhint.evaluate(tmp_path / "run")
+    assert train() == first and len(advances) == 2
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, monkeypatch, caplog):
     checkpoints = Checkpoints(tmp_path)
     for step in (1, 2):
         checkpoints.save(step, {"x": np.full(3, step), "empty": np.zeros((2, 0))})
 
     async def full(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+        raise ValueError("RESOURCE_EXHAUSTED: No space left on device [os_error_code='28']")
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"left on device$"):
         patch.setattr(ocp.JsonCheckpointHandler, "async_save", full)
         checkpoints.save(3, {"x": np.full(3, 3), "empty": np.zeros((2, 0))})
     restored = checkpoints.restore({"x": 0, "empty": 0}, pytest.fail)
     assert (restored["x"].tolist(), restored["empty"].shape) == ([2, 2, 2], (2, 0))
+    assert not caplog.records
 
 
 def test_a_format_1_folder_opens_and_resumes(tmp_path):
@@ -218,11 +252,54 @@ def test_four_devices_match_one_and_their_checkpoint_restores_on_one(tiny, short
     chex.assert_trees_all_close(weights(tmp_path / "four"), weights(tmp_path / "one"), atol=1e-4)
 
 
-def test_waves_run_through_submitit(train, tiny, tmp_path):
+def test_a_pre_empted_task_saves_and_is_requeued(tiny, tmp_path):
     pytest.importorskip("submitit")
-    summary = jaxhint.train("ppo-classic", tiny, out=tmp_path / "array", cluster="local")
-    assert summary["members"] == train()["members"]
-    assert list((tmp_path / "array/cluster").glob("*_result.pkl"))
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(
+            jaxhint.train, "ppo-classic", tiny, steps=320, out=tmp_path, cluster="local"
+        )
+        while not (running.done() or (tmp_path / "waves/0000/.lock").exists()):
+            time.sleep(0.01)
+        for child in psutil.Process().children(recursive=True):
+            if (
+                child.status() != psutil.STATUS_ZOMBIE
+                and "submitit.core._submit" in child.cmdline()
+            ):
+                child.send_signal(signal.SIGUSR2)
+    assert running.result()["members"][0]["status"] == "finished"
+    assert jaxhint.read_run(tmp_path).members[0].curve["step"].tolist() == [*range(16, 321, 16)]
+    assert "Requeued" in next(tmp_path.glob("cluster/*_log.out")).read_text()
+    assert len(list(tmp_path.glob("waves/0000/checkpoints/*"))) == 2
+
+
+def test_a_folder_is_refused_while_its_array_lives(train, tmp_path, monkeypatch):
+    (tmp_path / "run/cluster").mkdir(parents=True)
+    (tmp_path / "run/cluster/array").write_text("12")
+    (tmp_path / "squeue").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    (tmp_path / "squeue").write_text("#!/bin/sh\necho 12")
+    with pytest.raises(InputError, match="scancel 12"):
+        train()
+    (tmp_path / "squeue").write_text("#!/bin/sh\necho 112")
+    cluster.refuse_live_array(tmp_path / "run")
+
+
+def test_a_wait_for_a_lock_ends_on_request(tmp_path):
+    with FileLock(tmp_path / "l"), signals.deferred_signals(), pytest.raises(signals.Interrupted):
+        signal.raise_signal(signal.SIGTERM)
+        locked(tmp_path / "l")
+
+
+def test_tasks_that_share_a_name_share_no_expert_or_demonstrations(tmp_path):
+    (task,), workspace = jaxhint.tasks(["4"]), FolderWorkspace(tmp_path, {}, Run())
+    tasks = task, *jaxhint.tasks(["4"]), dataclasses.replace(task, start=bytes(128))
+    first, same, other = (workspace.path(Member("expert", 0, Settings(), one)) for one in tasks)
+    assert first == same != other
+
+
+def test_ssi_is_not_cut_to_the_steps_of_a_study_without_it(train, tmp_path):
+    train()
+    assert _study("ppo-classic", {"steps": 999}, tmp_path / "run").variants[0].ssi.steps == 999
 
 
 def test_tensorboard_logs_hold_each_point_once(train, tmp_path):
