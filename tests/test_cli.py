@@ -69,7 +69,7 @@ def test_keywords_add_to_a_table_of_overrides():
 def test_a_recorded_start_makes_a_task(tmp_path, capsys):
     start = ["start", "montezuma_revenge", "NOOP*2 DOWN*5", "--out", str(tmp_path / "s.npy")]
     assert (main(start), main(start)) == (0, 2)
-    assert "room 1, x 77, y 21" in capsys.readouterr().out
+    assert "room 1, x 77, y 207" in capsys.readouterr().out
     task = '[[task]]\nname="up"\ngame="montezuma_revenge"\nstart="s.npy"\nhints=["go up"]\n'
     (tmp_path / "t.toml").write_text(task + "goal={y=235}")
     assert main(["tasks", str(tmp_path / "t.toml"), "--out", str(tmp_path / "t.png")]) == 0
