@@ -1,13 +1,17 @@
 """Users' own reward stages and networks, named in settings as `module:name`."""
 
+import inspect
 import pkgutil
 from typing import Any
 
 from jaxhint.errors import InputError
 
 
-def load_plugin(name: str) -> Any:
+def call_plugin(name: str, *arguments: Any) -> Any:
+    """An error inside the user's code keeps its traceback."""
     try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot load {name!r} as module:name: {error}") from None
+        plugin = pkgutil.resolve_name(name)
+        inspect.signature(plugin).bind(*arguments)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise InputError(f"cannot use {name!r} as module:name: {error}") from None
+    return plugin(*arguments)

@@ -31,7 +31,7 @@ class Recorder:
             observation if observation.ndim == 3 else observation[None],
             self._waiting[stream],
         )
-        continues = waiting and np.array_equal(rows[:-1], self._last[stream][1:])
+        continues = len(rows) > 1 and waiting and np.array_equal(rows[:-1], self._last[stream][1:])
         waiting.extend(np.array(rows[-1:] if continues else rows))
         self._labels[stream].append((len(waiting) - len(rows), int(action)))
         self._last[stream], self.example = rows, observation

@@ -138,6 +138,11 @@ class SavedStarts:
         return replies
 
 
+def check_task(task: Task, protocol: settings.SavedStart) -> None:
+    """Refuse what `SavedStarts` would, without starting a worker."""
+    _starts([task], _rules(protocol))
+
+
 def _rules(protocol: settings.SavedStart) -> Rules:
     for name in ("frame_skip", "idle_steps"):
         low, high = getattr(protocol, name)

@@ -1,6 +1,7 @@
 """Checks and options that several recipes share."""
 
-from jaxhint.plugins import load_plugin
+from jaxhint.envs.saved_starts import check_task
+from jaxhint.plugins import call_plugin
 from jaxhint.training.member import Member
 from jaxhint.training.models import Agent
 from jaxhint.training.ppo import sequences
@@ -14,7 +15,7 @@ def initial_policy(member: Member) -> Agent | None:
 
 def own_stages(member: Member) -> tuple[RewardStage, ...]:
     """The user's stages. Each name is a function from a member to its stage."""
-    return tuple(load_plugin(name)(member) for name in member.settings.reward_stages)
+    return tuple(call_plugin(name, member) for name in member.settings.reward_stages)
 
 
 def check_world(member: Member) -> None:
@@ -22,6 +23,8 @@ def check_world(member: Member) -> None:
         from jaxhint.envs.pool import check_env
 
         check_env(member.settings.env)
+    elif member.task and member.task.start:
+        check_task(member.task, member.settings.saved_start)
 
 
 def check_ppo(member: Member) -> None:
@@ -30,4 +33,4 @@ def check_ppo(member: Member) -> None:
     initial_policy(member)
     own_stages(member)
     if member.settings.network.torso != "auto":
-        load_plugin(member.settings.network.torso)
+        call_plugin(member.settings.network.torso)

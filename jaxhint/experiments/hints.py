@@ -125,6 +125,9 @@ def _check(member: Member) -> None:
     task, settings = member.task, member.settings
     if member.method == "sparse":
         return
+    for kind, own in (Classifier, settings.classifier), (Decoder, settings.decoder):
+        if own.model:
+            kind.load(own.model)
     if task is None:
         raise InputError(f"method {member.method!r} needs `tasks` with hints, not `env`")
     if member.method.startswith("ssi") and task.game != MONTEZUMA:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from jaxhint.data.demonstration_files import read_steps
 from jaxhint.data.demonstrations import Demonstrations, is_recorded, recording
 from jaxhint.errors import InputError
 from jaxhint.experiments.common import check_ppo, initial_policy
 from jaxhint.experiments.recipe import Method, Recipe, Workspace
+from jaxhint.files import locked
 from jaxhint.networks.policy import Policy
 from jaxhint.settings import Cloning, Settings
 from jaxhint.training.acting import initial_params
@@ -99,7 +99,7 @@ def _demonstrations(member: Member, workspace: Workspace) -> Demonstrations:
     teacher = _teacher(member, "demonstrations", **named)
     folder = workspace.path(teacher)
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with locked(folder / ".lock"):
         if is_recorded(folder):
             return Demonstrations(folder)
         if own.demonstrations:

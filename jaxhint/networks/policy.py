@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxhint.networks.encoder import Encoder, relu_init
 from jaxhint.networks.patches import Patches
-from jaxhint.plugins import load_plugin
+from jaxhint.plugins import call_plugin
 from jaxhint.settings import Network
 
 _FEW_ROWS = 16
@@ -101,7 +101,7 @@ class Policy(nn.Module):
     @nn.nowrap
     def _torso(self, observations: Observations) -> Array:
         if self.network.torso != "auto":
-            return load_plugin(self.network.torso)()(observations.gather())
+            return call_plugin(self.network.torso)(observations.gather())
         if observations.source.ndim == 2:
             x = observations.gather()
             for width in self.network.mlp:

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +48,7 @@ class Model:
             with np.load(path) as file:
                 arrays = dict(file)
             about = json.loads(str(arrays.pop("header")))
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+        except Exception:  # damage to a zip surfaces as any of a dozen types
             raise InputError(f"{path}: not a model saved by jaxhint, or damaged") from None
         if about.pop("format") > FORMAT:
             raise InputError(f"{path}: saved by a newer jaxhint")

@@ -65,6 +65,8 @@ def test_any_override_is_accepted_or_refused_in_one_line(key, value):
         ("hints=[4]", "has 3, not 4"),
         ("env=Pong-v5", "'extlang' needs `tasks`"),
         ("ssi.hints=published", "need `data`"),
+        ("reward_stages=os:sep", "cannot use 'os:sep'"),
+        ("decoder.model=nowhere.npz", "nowhere.npz: no such file"),
         ("steps", "expected key=value"),
     ],
 )
