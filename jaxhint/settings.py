@@ -149,7 +149,7 @@ class Cloning(Record):
     """Episodes of the expert to record."""
     batch: Annotated[Whole, Field(ge=3, le=65536)] = 128
     """Samples in an update; a peer term needs three."""
-    learning_rate: Weight = 3e-4
+    learning_rate: Weight = 1e-4
     """Adam's step size."""
     rounds: Count = 10
     """DAgger's rounds of collecting and fitting."""

@@ -1,6 +1,7 @@
 """Peer co-training: two PPO agents with different views of a game imitate each other."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -10,11 +11,12 @@ from jaxhint.errors import InputError
 from jaxhint.experiments.common import check_ppo
 from jaxhint.experiments.recipe import Method, Recipe, Workspace
 from jaxhint.losses import xi_schedule
+from jaxhint.settings import CoTraining
 from jaxhint.training.cloning import Lesson, sampled_loss
 from jaxhint.training.descent import descend
 from jaxhint.training.episodes import TOTALS, spaces
 from jaxhint.training.job import Evaluation, Metrics, Tree
-from jaxhint.training.member import Member, keys
+from jaxhint.training.member import Member, keys, stack
 from jaxhint.training.ppo import PPOJob, Variation
 
 _TWIN_SEED = 2**31  # above every seed that a user can give
@@ -29,6 +31,16 @@ def views(observation: np.ndarray) -> np.ndarray:
     )
 
 
+def _xi(agent: Member, progress: float) -> float:
+    peer = agent.method == "peer-co-training"
+    return agent.settings.xi * _weight(agent.settings.co_training, progress) if peer else 0.0
+
+
+@functools.lru_cache(maxsize=256)
+def _weight(own: CoTraining, progress: float) -> float:
+    return float(xi_schedule(own.schedule, 1.0, progress, *own.window))
+
+
 class CoTrainingJob:
     """A member is a pair of agents, and reports the episodes of both. `steps` is each agent's."""
 
@@ -39,8 +51,6 @@ class CoTrainingJob:
         ]
         masks = np.concatenate([views(spaces(members[0])[0])] * len(members))
         self._ppo = PPOJob(agents, Variation(views=masks[:, None]))
-        self._xi = np.array([a.settings.xi * a.method.startswith("peer") for a in agents])
-        self._windows = np.array([agent.settings.co_training.window for agent in agents]).T
 
     @property
     def steps(self) -> int:
@@ -51,7 +61,7 @@ class CoTrainingJob:
         return self._ppo.finished
 
     def advance(self) -> Metrics:
-        ppo, count = self._ppo, len(self._xi)
+        ppo, count = self._ppo, len(self._ppo.members)
         size, progress = ppo.step_size(), ppo.steps / ppo.settings.steps
         trajectory = ppo.collect()
         metrics = ppo.learn(trajectory)
@@ -62,7 +72,7 @@ class CoTrainingJob:
                 ppo.rollout.actor.see(frames.reshape(count, -1, *frames.shape[3:])).all(),
                 trajectory.first[other],
                 trajectory.actions[other].reshape(count, -1),
-                xi_schedule(ppo.settings.co_training.schedule, self._xi, progress, *self._windows),
+                stack(ppo.members, lambda agent: _xi(agent, progress)),
                 keys(ppo.members, f"peers {ppo.steps}"),
             )
             # As in the released code, imitation shares PPO's optimiser.

@@ -23,7 +23,7 @@ _FREE = (
     "ppo.entropy_weight", "ppo.max_gradient_norm",
     "dqn.dueling", "dqn.warmup", "dqn.learning_rate", "dqn.gamma",
     "dqn.target_rate", "dqn.temperature",
-    "cloning.learning_rate", "co_training.window",
+    "cloning.learning_rate", "co_training",
 )  # fmt: skip
 _MAX_VECTOR_POPULATION = 256  # beyond this a population leaves the CPU's cache
 _MAX_THREADS = 8  # more would queue for the GIL
@@ -45,7 +45,7 @@ def plan(members: Sequence[Member], run: Run) -> list[list[Member]]:
         groups[_shape(member)].append(member)
     waves = []
     for group in groups.values():
-        size = run.population or _population(group, run)
+        size = run.population or _population(group, len(group) / len(members), run)
         waves += [group[start : start + size] for start in range(0, len(group), size)]
     position = {id(member): i for i, member in enumerate(members)}
     return sorted(waves, key=lambda wave: position[id(wave[0])])
@@ -64,13 +64,15 @@ def _static(settings: Settings) -> str:
     return repr([value for key, value in as_flat(settings).items() if not within(key, _FREE)])
 
 
-def _population(group: Sequence[Member], run: Run) -> int:
+def _population(group: Sequence[Member], share: float, run: Run) -> int:
+    """The size of a group's waves, which keep its `share` of the threads busy."""
     devices, at_once = jax.local_device_count(), parallel(run)
     limit = max(1, int(memory_budget(run) / at_once / memory(group[0])))
     if jax.default_backend() == "cpu":
         # Members share no weights, so vmap saves a CNN no arithmetic, and costs it the cache.
         limit = min(limit, devices if group[0].sees_frames else _MAX_VECTOR_POPULATION)
-    waves = math.ceil(len(group) / limit / at_once) * at_once
+    threads = max(1, round(share * at_once))
+    waves = math.ceil(len(group) / limit / threads) * threads
     return devices * math.ceil(len(group) / waves / devices)
 
 
