@@ -101,3 +101,15 @@ def test_the_tie_breaking_preset_prints_its_table(tmp_path, capsys):
     summary = jaxhint.train("tie-breaking", out=tmp_path)
     assert "inferred" in capsys.readouterr().out
     assert next(iter(summary["tie_breaking"].values())) == pytest.approx((54.6, 5.6, 39.8), abs=0.5)
+
+
+def test_a_clone_learns_from_pixels(tiny, short_games, tmp_path):
+    frames, actions = np.zeros((64, 4, 84, 84), np.uint8), np.arange(64) % 4
+    for frame, action in zip(frames, actions, strict=True):
+        frame[:, 10 + 16 * action : 20 + 16 * action, 30:50] = 255
+    np.savez(tmp_path / "bars.npz", observations=frames, actions=actions)
+    changes = CLONING | {"env": "Pong-v5", "methods": "peer-bc", "xi": 0.5, "steps": 800}
+    changes |= {"cloning.demonstrations": tmp_path / "bars.npz", "cloning.learning_rate": 3e-3}
+    jaxhint.train("peer-bc", flatten(tiny) | changes, out=tmp_path / "run")
+    logits, _ = jaxhint.load_policy(next(tmp_path.glob("run/policies/*")))(frames[:4])
+    assert logits.argmax(1).tolist() == [0, 1, 2, 3]
