@@ -240,7 +240,7 @@ def test_four_devices_match_one_and_their_checkpoint_restores_on_one(tiny, short
         "methods": "sparse",
         "hints": [1],
     }
-    overrides |= {"seeds": [0, 1, 2, 3], "run.population": 4}
+    overrides |= {"seeds": [0, 1, 2, 3], "run.population": 4, "ppo.anneal": False}
     four = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
     subprocess.run(
         command("learn45", overrides, tmp_path / "four"), env=four, check=True, timeout=300
