@@ -14,6 +14,8 @@ class Network(Record):
     """`auto` (a CNN on frames, an MLP on vectors), or `module:Class` for your own."""
     channels: tuple[Count, Count, Count] = (32, 64, 32)
     """Channels of the 8×8/4, 4×4/2 and 3×3/1 convolutions."""
+    edges: bool = False
+    """Make the first convolution blind to rows of one grey, and four times as sensitive to the rest."""
     dense: Count = 512
     """Width of the layer after the convolutions."""
     mlp: tuple[Count, ...] = (64, 64)

@@ -21,6 +21,7 @@ class Encoder(nn.Module):
 
     channels: tuple[int, int, int]
     dtype: DTypeLike = jnp.float32
+    edges: bool = False
 
     @nn.compact
     def __call__(self, frames: Array, patches: Patches | None = None) -> Array:
@@ -28,8 +29,8 @@ class Encoder(nn.Module):
         for i, (size, outputs) in enumerate(zip(KERNELS, self.channels, strict=True)):
             kernel = self.param(f"kernel_{i}", relu_init, (size, size, inputs, outputs))
             bias = self.param(f"bias_{i}", nn.initializers.zeros, (outputs,))
-            # Scaling the first kernel is cheaper than scaling every pixel.
-            kernel = kernel / 255 if i == 0 else kernel
+            if i == 0:  # changing the kernel is cheaper than changing every pixel
+                kernel = (kernel - kernel.mean(1, keepdims=True)) / 64 if self.edges else kernel / 255
             layers.append((kernel.astype(self.dtype), bias.astype(self.dtype)))
             inputs = outputs
         return _dense(layers, frames) if patches is None else _shared(layers, frames, patches)

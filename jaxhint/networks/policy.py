@@ -107,6 +107,7 @@ class Policy(nn.Module):
             for width in self.network.mlp:
                 x = jnp.tanh(nn.Dense(width, kernel_init=relu_init)(x))
             return x
-        grid = observations.encode(Encoder(self.network.channels, self.network.dtype))
-        features = WideDense(self.network.dense)(grid.reshape(len(grid), -1))
+        network = self.network
+        grid = observations.encode(Encoder(network.channels, network.dtype, network.edges))
+        features = WideDense(network.dense)(grid.reshape(len(grid), -1))
         return nn.relu(features).astype(jnp.float32)

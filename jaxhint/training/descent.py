@@ -35,32 +35,32 @@ def with_moments(params: Tree) -> Weights:
     return Weights(params, over_members(len(jax.tree.leaves(params)[0]), _ADAM.init)(params))
 
 
+@jax.jit(static_argnums=(0, 1), donate_argnums=2)
 def descend(
     loss: Loss, network: nn.Module, weights: Weights, size: StepSize, batch: Any
 ) -> tuple[Weights, dict[str, Array]]:
-    """Every member's step on its own batch. The memory of `weights` is reused.
+    """Every member's step on its own batch. The memory of `weights` is reused."""
+    differentiate = over_members(len(size.learning_rate), _gradients, loss, network)
+    gradients, norm, metrics = differentiate(weights.params, batch)
+    # Without the barriers, XLA:CPU copies both moments and computes them twice.
+    gradients = jax.lax.optimization_barrier(gradients)
+    clipped = jax.vmap(optax.tree.scale)(jnp.minimum(1, size.max_gradient_norm / norm), gradients)
+    moments = jax.lax.optimization_barrier(jax.vmap(_ADAM.update)(clipped, weights.moments)[1])
+    return Weights(jax.vmap(_move)(weights.params, moments, size.learning_rate), moments), metrics
 
-    In a single program XLA:CPU would copy both moments, in order to compute them twice.
-    """
-    members = len(size.learning_rate)
-    accumulate = over_members(members, _accumulate, loss, network, donate=True)
-    moments, metrics = accumulate(weights.moments, weights.params, size.max_gradient_norm, batch)
-    params = over_members(members, _move, donate=True)(weights.params, moments, size.learning_rate)
-    return Weights(params, moments), metrics
 
-
-def _accumulate(
-    loss: Loss, network: nn.Module, moments: Any, params: Tree, max_norm: Array, batch: Any
-) -> tuple[Any, dict[str, Array]]:
+def _gradients(
+    loss: Loss, network: nn.Module, params: Tree, batch: Any
+) -> tuple[Tree, Array, dict[str, Array]]:
     gradients, metrics = jax.grad(loss, argnums=1, has_aux=True)(network, params, batch)
     norm = optax.tree.norm(gradients)
-    clipped = optax.tree.scale(jnp.minimum(1, max_norm / norm), gradients)
     # The loss marks a member as failed, and after the last step no later loss would show this.
     metrics = {name: jnp.where(jnp.isfinite(norm), x, jnp.nan) for name, x in metrics.items()}
-    return _ADAM.update(clipped, moments)[1], metrics
+    return gradients, norm, metrics
 
 
 def _move(params: Tree, moments: Any, learning_rate: Array) -> Tree:
+    """Adam's update, with its bias corrections folded into two scalars."""
     rate = learning_rate / (1 - _B1**moments.count)
     unbias = jax.lax.rsqrt(1 - _B2**moments.count)
     return jax.tree.map(
