@@ -15,7 +15,7 @@ class Network(Record):
     channels: tuple[Count, Count, Count] = (32, 64, 32)
     """Channels of the 8×8/4, 4×4/2 and 3×3/1 convolutions."""
     edges: bool = False
-    """Make the first convolution blind to rows of one grey, and four times as sensitive to the rest."""
+    """Blind the first convolution to rows of one grey, and give it a gain of 4."""
     dense: Count = 512
     """Width of the layer after the convolutions."""
     mlp: tuple[Count, ...] = (64, 64)

@@ -17,6 +17,9 @@ class Encoder(nn.Module):
 
     Given `patches`, it encodes the B frames that they select, and convolves each distinct window
     once. Without, it convolves all N frames densely. The two agree up to rounding.
+
+    With `edges`, each row of the first kernel sums to 0. Flat backgrounds, which otherwise swamp
+    a ball or a player, then give no response.
     """
 
     channels: tuple[int, int, int]
@@ -27,10 +30,12 @@ class Encoder(nn.Module):
     def __call__(self, frames: Array, patches: Patches | None = None) -> Array:
         layers, inputs = [], frames.shape[1]
         for i, (size, outputs) in enumerate(zip(KERNELS, self.channels, strict=True)):
-            kernel = self.param(f"kernel_{i}", relu_init, (size, size, inputs, outputs))
+            # Its own name keeps such weights from being loaded as plain ones.
+            name = "edge_kernel" if self.edges and i == 0 else f"kernel_{i}"
+            kernel = self.param(name, relu_init, (size, size, inputs, outputs))
             bias = self.param(f"bias_{i}", nn.initializers.zeros, (outputs,))
             if i == 0:  # changing the kernel is cheaper than changing every pixel
-                kernel = (kernel - kernel.mean(1, keepdims=True)) / 64 if self.edges else kernel / 255
+                kernel = (4 * (kernel - kernel.mean(1)[:, None]) if self.edges else kernel) / 255
             layers.append((kernel.astype(self.dtype), bias.astype(self.dtype)))
             inputs = outputs
         return _dense(layers, frames) if patches is None else _shared(layers, frames, patches)

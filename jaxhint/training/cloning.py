@@ -96,7 +96,7 @@ class _Textbook:
         if self._member.settings.noise:
             key = keys([self._member], f"label noise {len(self._parts)}")[0]
             # Every new length would be compiled anew, so lengths are rounded up to a power of 2.
-            padded = np.resize(actions, 1 << len(actions).bit_length())
+            padded = jnp.asarray(np.resize(actions, 1 << len(actions).bit_length()))
             actions = np.asarray(corrupt(key, padded, self._confusion))[: len(actions)]
         self._parts.append(part)
         self._actions = np.concatenate([self._actions, actions])

@@ -77,23 +77,32 @@ class ObservationSet:
     @timed("patch ids")
     def __init__(self, observations: np.ndarray, convolved: bool = True) -> None:
         self._host = observations
-        shared = convolved and observations.ndim == 5 and shares_patches()
+        on_cpu = observations.ndim == 5 and shares_patches()
+        # A lone frame is convolved sooner than its patches are found.
+        shared = on_cpu and convolved and observations.shape[1] > 1
         self._indices = [PatchIndex(frames) for frames in observations] if shared else []
+        # Inside a loop, XLA:CPU differentiates a dense convolution many times more slowly.
+        self.suits_loops = shared or not on_cpu
 
     @functools.cached_property
     def _device(self) -> jax.Array:
         return to_devices(self._host)
 
     def all(self) -> Observations:
-        return Observations(self._host, None, self._patches([None] * len(self._host)))
+        return Observations(self._host, None, self._patches(None))
 
     def pick(self, rows: np.ndarray) -> Observations:
-        """`rows` is [members, B]."""
+        """`rows` is [..., members, B]. The patches get the same leading axes."""
         return Observations(self._device, rows, self._patches(rows))
 
     @timed("patch ids")
-    def _patches(self, rows: Any) -> Patches | None:
+    def _patches(self, rows: np.ndarray | None) -> Patches | None:
         if not self._indices:
             return None
-        each = [index.select(picked) for index, picked in zip(self._indices, rows, strict=True)]
-        return Patches(*(np.array(field) for field in zip(*each, strict=True)))
+        shape = (len(self._indices),) if rows is None else rows.shape[:-1]
+        each = [
+            self._indices[at[-1]].select(None if rows is None else rows[at])
+            for at in np.ndindex(shape)
+        ]
+        fields = zip(*each, strict=True)
+        return Patches(*(np.array(field).reshape(*shape, *field[0].shape) for field in fields))

@@ -14,7 +14,7 @@ from jaxhint.losses.ppo import gae, ppo_loss
 from jaxhint.networks.policy import Observations, Policy
 from jaxhint.settings import Settings
 from jaxhint.training.acting import Actor, evaluate_policy, initial_params
-from jaxhint.training.descent import StepSize, descend, with_moments
+from jaxhint.training.descent import StepSize, Weights, descend, with_moments
 from jaxhint.training.episodes import open_environments
 from jaxhint.training.job import Evaluation, Metrics, Tree
 from jaxhint.training.member import Member, keys, stack
@@ -48,7 +48,7 @@ class Samples(NamedTuple):
 
 class Minibatch(NamedTuple):
     observations: Observations
-    rows: Array  # [L, B] B sequences of L consecutive samples
+    rows: Any  # [L, B] B sequences of L consecutive samples
     samples: Samples
     coefficients: Coefficients
 
@@ -87,6 +87,21 @@ def replay_loss(policy: Policy, params: Tree, batch: Minibatch) -> tuple[Array, 
         value_weight=batch.coefficients.value_weight,
         entropy_weight=batch.coefficients.entropy_weight,
     )
+
+
+@jax.jit(static_argnums=0, donate_argnums=1)
+def _descend_through(
+    policy: Policy, weights: Weights, size: StepSize, batches: Minibatch
+) -> tuple[Weights, dict[str, Array]]:
+    """A step on each of several minibatches, whose rows and patches have a leading axis."""
+    source, *picks = batches.observations
+
+    def step(weights: Weights, own: tuple) -> tuple[Weights, dict[str, Array]]:
+        batch = batches._replace(rows=own[0], observations=Observations(source, *own[1:]))
+        return descend(replay_loss, policy, weights, size, batch)
+
+    weights, metrics = jax.lax.scan(step, weights, (batches.rows, *picks))
+    return weights, {name: x.mean(0) for name, x in metrics.items()}
 
 
 def sequences(settings: Settings) -> np.ndarray:
@@ -166,11 +181,13 @@ class PPOJob:
         samples = self._prepare(trajectory, update)
         frames = trajectory.observations
         observations = self.rollout.actor.see(frames.reshape(count, batch, *frames.shape[3:]))
+        order = np.stack([self._minibatches(member, update) for member in self.members], 1)
         size, history = self.step_size(), []
-        for rows in np.stack([self._minibatches(member, update) for member in self.members], 1):
-            picked = observations.pick(rows.reshape(count, -1))
-            minibatch = Minibatch(picked, rows, samples, self._coefficients)
-            self.weights, metrics = descend(replay_loss, self.policy, self.weights, size, minibatch)
+        calls = self.settings.ppo.epochs if observations.suits_loops else len(order)
+        for rows in np.split(order, calls):
+            picked = observations.pick(rows.reshape(len(rows), count, -1))
+            minibatches = Minibatch(picked, rows, samples, self._coefficients)
+            self.weights, metrics = _descend_through(self.policy, self.weights, size, minibatches)
             history.append(metrics)
         self.steps += batch
         history = jax.device_get(history)

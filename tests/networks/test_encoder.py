@@ -109,3 +109,14 @@ def test_bfloat16_is_close(params, real):
     )
     assert features.dtype == jnp.bfloat16
     np.testing.assert_allclose(np.float32(features), expected_for(params, real)[1], atol=0.03)
+
+
+def test_edges_ignore_the_grey_of_each_row_but_not_a_dot():
+    encoder = Encoder(CHANNELS, edges=True)
+    stripes = np.broadcast_to(NOISE[..., :1], NOISE.shape).copy()
+    params = jax.jit(encoder.init)(jax.random.key(0), stripes)
+    np.testing.assert_allclose(encoder.apply(params, stripes), 0, atol=1e-4)
+    stripes[:, :, 40, 40] += 128
+    dense = encoder.apply(params, stripes)
+    assert dense.max() > 0.01
+    assert_close(jax.jit(encoder.apply)(params, stripes, PatchIndex(stripes).select()), dense)
