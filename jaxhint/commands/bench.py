@@ -2,10 +2,7 @@
 
 import itertools
 import json
-import os
 import platform
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,6 +19,7 @@ from jaxhint.schema import Count, Positive, Record
 from jaxhint.settings import flatten
 from jaxhint.sweep.config import load_study
 from jaxhint.sweep.manifest import versions
+from jaxhint.sweep.speed import measure
 
 
 class _Sizes(Record):
@@ -50,7 +48,7 @@ def bench(
         {"envs": envs or [settings.ppo.envs], "members": members, "seconds": seconds}
     )
     rows = [
-        _measure([config, overrides | {"ppo.envs": count}, size, sizes.seconds])
+        measure(config, overrides | {"ppo.envs": count}, size, sizes.seconds)
         for count, size in itertools.product(sizes.envs, sizes.members)
     ]
     figures = {
@@ -65,20 +63,6 @@ def bench(
     write_json(user_path(out) / "bench.json", figures)
     draw_bench(figures, user_path(out) / "bench.png")
     return figures
-
-
-def _measure(request: list[Any]) -> dict[str, Any]:
-    child = subprocess.run(
-        [sys.executable, "-m", "jaxhint.sweep.speed"],
-        input=json.dumps(request, default=str),
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        capture_output=True,
-        text=True,
-    )
-    if child.returncode:
-        _, refused, reason = child.stderr.rpartition("jaxhint.errors.InputError: ")
-        raise InputError(reason.strip()) if refused else RuntimeError(child.stderr)
-    return json.loads(child.stdout.splitlines()[-1])
 
 
 def _hardware() -> dict[str, Any]:

@@ -148,8 +148,10 @@ def dry_run(
             values = [f"{key}={table[key]}" for key in swept if key in table]
             hint = [repr(entry["hint"])] if entry["hint"] else []
             lines.append("  ".join([f"wave {wave}", entry["id"], *values, *hint]))
-    at_once = waves.parallel(study.axes.run)
-    peak = runtime.BASE_BYTES + sum(sorted(sizes)[-at_once:])
+    planned = [[members[i] for i in manifest["waves"][wave]] for wave in pending]
+    processes = len(waves.core_shares(planned, study.axes.run))
+    at_once = processes or waves.threads_for(study.axes.run)
+    peak = (1 + processes) * runtime.BASE_BYTES + sum(sorted(sizes)[-at_once:])
     total = (
         f"{len(lines):,} of {len(members):,} members to run, {manifest['config']['steps']:,} steps"
         f" each, in {len(pending):,} waves, {at_once} at a time;"

@@ -16,7 +16,7 @@ from jaxhint import signals
 from jaxhint.sweep.checkpoints import Checkpoints
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.history import History
-from jaxhint.sweep.waves import parallel
+from jaxhint.sweep.waves import threads_for
 from jaxhint.training.job import Job
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Stage:
             miniters=1,
         )
 
-    def each(self, work: Callable[[T], None], items: Sequence[T]) -> None:
+    def each(self, work: Callable[[T], None], items: Sequence[T], at_once: int = 0) -> None:
         """Work through the items in threads. XLA and the emulators release the GIL.
 
         If one fails, the others save and stop, and its error is raised.
@@ -49,7 +49,7 @@ class Stage:
             with self._occupied():
                 work(item)
 
-        with self._bar, ThreadPoolExecutor(parallel(self._run)) as threads:
+        with self._bar, ThreadPoolExecutor(at_once or threads_for(self._run)) as threads:
             futures = [threads.submit(counted, item) for item in items]
             try:
                 wait(futures, return_when=FIRST_EXCEPTION)
@@ -59,6 +59,13 @@ class Stage:
         errors = [error for future in futures if (error := future.exception())]
         if errors:
             raise min(errors, key=lambda error: isinstance(error, signals.Interrupted))
+
+    def count(self, taken: int, resumed: int) -> int:
+        """Note steps taken now, and in an earlier run. Returns how many jobs share the machine."""
+        with self._lock:
+            self._bar.total -= resumed
+            self._bar.update(taken)
+            return self._busy
 
     @contextmanager
     def _occupied(self) -> Iterator[None]:
@@ -92,15 +99,13 @@ class Stage:
             history = History.from_state(saved["history"])
             if on_save:  # a kill may have come between the checkpoint and this
                 on_save(history)
-        with self._lock:
-            self._bar.total -= members * min(job.steps, steps)
+        self.count(0, members * min(job.steps, steps))
         saved_at = time.monotonic()
         while not (job.finished or _all_failed(history)):
             began, before = time.monotonic(), job.steps
             metrics = job.advance()
-            history.add(job.steps, metrics, (time.monotonic() - began) / self._busy)
-            with self._lock:
-                self._bar.update(members * (min(job.steps, steps) - min(before, steps)))
+            busy = self.count(members * (min(job.steps, steps) - min(before, steps)), 0)
+            history.add(job.steps, metrics, (time.monotonic() - began) / busy)
             stopping = signals.stop.is_set()
             ended = on_save and (job.finished or _all_failed(history))
             if stopping or ended or time.monotonic() - saved_at >= self._run.checkpoint_seconds:

@@ -1,24 +1,22 @@
 """Running a study in its folder, from wherever it had got to."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from jaxhint import runtime
 from jaxhint.errors import InputError
 from jaxhint.experiments.registry import method_of
-from jaxhint.files import locked, write_json
+from jaxhint.files import write_json
 from jaxhint.signals import deferred_signals
-from jaxhint.sweep.config import Run, Study
+from jaxhint.sweep.config import Study
+from jaxhint.sweep.crew import finish_in_processes
 from jaxhint.sweep.driver import Stage
-from jaxhint.sweep.history import History
-from jaxhint.sweep.manifest import Manifest, extend, members_of
-from jaxhint.sweep.results import MANIFEST, read_manifest, read_wave, wave_folder
-from jaxhint.sweep.tensorboard import write_events
-from jaxhint.sweep.workspace import FolderWorkspace
-from jaxhint.training.job import Exporter
+from jaxhint.sweep.manifest import Manifest, extend
+from jaxhint.sweep.results import MANIFEST, read_manifest, read_wave
+from jaxhint.sweep.trainer import Trainer
+from jaxhint.sweep.waves import core_shares
 from jaxhint.training.member import Member
 
 _OUTPUTS = ("summary.json", "curves.png", "agent.gif", "waves", "models", "policies")
@@ -59,39 +57,15 @@ def unfinished(folder: Path, manifest: Manifest) -> list[int]:
 
 
 def run_waves(folder: Path, indices: Sequence[int]) -> None:
-    """Finish these waves. The folder says all there is to know, so any machine can call this."""
-    runtime.prepare()
-    manifest = read_manifest(folder)
-    everyone, run = members_of(manifest), Run.parse(manifest["config"]["run"])
-    steps = manifest["config"]["steps"]
-    waves = {index: [everyone[i] for i in manifest["waves"][index]] for index in indices}
-    pending = [member for wave in waves.values() for member in wave]
-    workspace = FolderWorkspace(folder, manifest["checksums"], run)
-
-    def finish(index: int) -> None:
-        members, here = waves[index], wave_folder(folder, index)
-        names = [manifest["members"][i]["id"] for i in manifest["waves"][index]]
-
-        def publish(history: History) -> None:
-            history.write(here / "history.npz")
-            for name, curve in zip(names, history.curves(), strict=True) if run.tensorboard else ():
-                write_events(folder / "tensorboard" / name, curve, members[0].task is not None)
-
-        here.mkdir(parents=True, exist_ok=True)
-        with (
-            locked(here / ".lock"),
-            closing(method_of(members[0]).build(members, workspace)) as job,
-        ):
-            history = stage.drive(job, len(members), steps, here, publish)
-            for name, model in (
-                zip(names, job.export(), strict=True) if isinstance(job, Exporter) else ()
-            ):
-                model.save(folder / "policies" / f"{name}.npz")
-            history.write(here / "history.npz", target=steps, **job.evaluate()._asdict())
-
+    """Finish these waves, once the models that their members build on are trained."""
+    trainer = Trainer(folder)
+    waves = [trainer.waves[index] for index in indices]
+    pending = [member for wave in waves for member in wave]
     with deferred_signals():
         for prepare in dict.fromkeys(method_of(member).prepare for member in pending):
-            prepare([m for m in pending if method_of(m).prepare is prepare], workspace)
-        if pending:
-            stage = Stage("training", steps * len(pending), run)
-            stage.each(finish, indices)
+            prepare([m for m in pending if method_of(m).prepare is prepare], trainer.workspace)
+        stage = Stage("training", trainer.steps * len(pending), trainer.run)
+        if shares := core_shares(waves, trainer.run):
+            finish_in_processes(folder, indices, stage, shares)
+        else:
+            stage.each(lambda index: trainer.finish(index, stage), indices)

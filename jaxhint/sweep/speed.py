@@ -1,14 +1,14 @@
-"""Timing one size of a study, in a fresh process so that memory and compilation are its own."""
+"""Timing one size of a study, in fresh processes so that memory and compilation are its own."""
 
-import json
 import resource
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from jaxhint import runtime
+from jaxhint.child import Child
 from jaxhint.experiments.registry import method_of
 from jaxhint.sweep import waves
 from jaxhint.sweep.config import Run, Study, load_study
@@ -38,14 +39,67 @@ def population(study: Study, size: int) -> list[Member]:
     return expand(Study(axes, study.variants[:1]))[:size]
 
 
-def measure(study: Study, size: int, seconds: float) -> dict[str, Any]:
+def measure(config: str | Path, overrides: Mapping[str, Any], size: int, seconds: float) -> dict:
+    """Train `size` members as a run would: in one process, or in several with their own cores."""
+    request = config, overrides, size, seconds
+    with ExitStack() as stack:
+
+        def start(cores: Sequence[int], *part: int) -> Child:
+            child = Child("timing process", f"{__name__}:serve", cores=cores)
+            stack.enter_context(closing(child)).send(*request, *part)
+            return child
+
+        # This process must not touch an accelerator, so the first child says how to divide.
+        children = [start((), 0, 0)]
+        if shares := children[0].receive():
+            children = [start(cores, i, len(shares)) for i, cores in enumerate(shares)]
+        while not any(parts := [child.receive() for child in children]):
+            for child in children:
+                child.send()  # all are warm, and start together
+    times = sum((part.pop("times") for part in parts), Counter[str]())
+    summed = ("steps_per_second", "emulator_steps_per_second", "peak_memory_mb")
+    return parts[0] | {
+        **{name: sum(part[name] for part in parts) for name in summed},
+        "processes": len(parts),
+        "shares": {phase: times[phase] / times.total() for phase in PHASES},
+    }
+
+
+def serve(connection: Connection) -> None:
+    config, overrides, size, seconds, part, parts = connection.recv()
     runtime.prepare()
+    study = load_study(config, overrides)
     members, run = population(study, size), study.axes.run
-    planned, at_once = waves.plan(members, run), waves.parallel(run)
-    groups = [planned[i : i + at_once] for i in range(0, len(planned), at_once)][:_MAX_GROUPS]
+    # A process with one core would otherwise plan for one core.
+    planned = waves.plan(members, run.model_copy(update={"parallel": run.parallel or parts}))
+    if not parts:
+        connection.send(shares := waves.core_shares(planned, run))
+        if shares:
+            return
+    if parts:
+        groups = [[wave] for wave in planned[part::parts][: len(planned) // parts]]
+    else:
+        at_once = waves.threads_for(run)
+        groups = [planned[i : i + at_once] for i in range(0, len(planned), at_once)]
+
+    def together() -> None:
+        connection.send(None)
+        connection.recv()
+
+    figures = _measure(groups[:_MAX_GROUPS], seconds, together)
+    sizes = {"members": len(members), "envs": members[0].settings.ppo.envs}
+    connection.send(sizes | {"population": len(planned[0])} | figures)
+
+
+def _measure(
+    groups: Sequence[Sequence[Sequence[Member]]], seconds: float, together: Callable[[], None]
+) -> dict[str, Any]:
+    """Time groups of waves one after another, and a group's waves in threads."""
+    members = [member for group in groups for wave in group for member in wave]
     times, compiling, steps, elapsed = Counter[str](), [], 0, 0.0
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(at_once) as threads:
-        workspace = FolderWorkspace(Path(folder), checksums(study.variants[0]), Run(progress=False))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(groups[0])) as threads:
+        sums = checksums(members[0].settings)
+        workspace = FolderWorkspace(Path(folder), sums, Run(progress=False))
         for member in members:
             method_of(member).prepare([member], workspace)
         jax.config.update("jax_enable_compilation_cache", False)
@@ -61,6 +115,7 @@ def measure(study: Study, size: int, seconds: float) -> dict[str, Any]:
                 ]
                 for _ in range(2):
                     list(threads.map(lambda job: job.advance(), jobs))
+                together()
                 began, share = time.perf_counter(), [seconds / len(groups)] * len(jobs)
                 for wave, (taken, spent) in zip(
                     group, threads.map(_train, jobs, share), strict=True
@@ -71,15 +126,13 @@ def measure(study: Study, size: int, seconds: float) -> dict[str, Any]:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
             1 if sys.platform == "darwin" else 1024
         )
+        together()
         ceiling = sum(threads.map(_emulate, groups[0], [seconds / 3] * len(groups[0])))
     device = jax.local_devices()[0].memory_stats() or {}
     return {
-        "members": len(members),
-        "envs": members[0].settings.ppo.envs,
-        "population": len(planned[0]),
         "steps_per_second": steps / elapsed,
         "emulator_steps_per_second": ceiling,
-        "shares": {phase: times[phase] / times.total() for phase in PHASES},
+        "times": times,
         "compile_seconds": sum(compiling),
         "peak_memory_mb": peak / 2**20,
         "peak_device_memory_mb": device["peak_bytes_in_use"] / 2**20 if device else None,
@@ -103,8 +156,3 @@ def _emulate(wave: Sequence[Member], seconds: float) -> float:
             envs.step(rng.integers(envs.num_actions, size=count))
             steps += count
     return steps / elapsed
-
-
-if __name__ == "__main__":
-    config, overrides, size, seconds = json.load(sys.stdin)
-    print(json.dumps(measure(load_study(config, overrides), size, seconds)))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -11,7 +12,7 @@ import psutil
 from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.experiments.registry import RECIPES
 from jaxhint.networks.patches import GRIDS
-from jaxhint.runtime import cores
+from jaxhint.runtime import BASE_BYTES, cores
 from jaxhint.settings import Settings, as_flat, within
 from jaxhint.sweep.config import Run
 from jaxhint.training.member import Member
@@ -27,16 +28,34 @@ _FREE = (
 )  # fmt: skip
 _MAX_VECTOR_POPULATION = 256  # beyond this a population leaves the CPU's cache
 _MAX_THREADS = 8  # more would queue for the GIL
+_WORTH_PROCESSES = 20_000  # steps on frames; fewer would not repay importing JAX again
+_VECTOR_COST = 0.02  # of a step on vectors, against one on frames
 _EMULATOR_BYTES = 2 * 2**20
 
 
 def parallel(run: Run) -> int:
-    """Populations at once. On an accelerator, one updates while the other collects.
+    """Populations at once. On an accelerator, one updates while the other collects."""
+    return run.parallel or (cores() if jax.default_backend() == "cpu" else 2)
 
-    A CPU takes a few more than its cores, which fills the gaps when one waits for its emulators.
-    """
-    on_cpu = min(cores() * 3 // 2, _MAX_THREADS)
-    return run.parallel or (on_cpu if jax.default_backend() == "cpu" else 2)
+
+def threads_for(run: Run) -> int:
+    return run.parallel or min(parallel(run), _MAX_THREADS)
+
+
+def core_shares(waves: Sequence[Sequence[Member]], run: Run) -> list[list[int]]:
+    """The cores of each process that should train these waves; none if this one should."""
+    members = [member for wave in waves for member in wave]
+    work = sum(m.settings.steps * (1 if m.sees_frames else _VECTOR_COST) for m in members)
+    # A user's own code may live where no other process can import it, such as in a notebook.
+    plugins = any(m.settings.reward_stages or m.settings.network.torso != "auto" for m in members)
+    one_cpu = jax.default_backend() == "cpu" and jax.local_device_count() == 1
+    wanted = run.parallel or work >= _WORTH_PROCESSES
+    if plugins or not (wanted and one_cpu and hasattr(os, "sched_getaffinity")):
+        return []
+    largest = BASE_BYTES + max(sum(map(memory, wave)) for wave in waves)
+    count = min(parallel(run), cores(), len(waves), int(memory_budget(run) / largest))
+    allowed = sorted(os.sched_getaffinity(0))
+    return [allowed[first::count] for first in range(count)] if count > 1 else []
 
 
 def plan(members: Sequence[Member], run: Run) -> list[list[Member]]:
@@ -65,14 +84,14 @@ def _static(settings: Settings) -> str:
 
 
 def _population(group: Sequence[Member], share: float, run: Run) -> int:
-    """The size of a group's waves, which keep its `share` of the threads busy."""
+    """The size of a group's waves, which keep its `share` of the machine busy."""
     devices, at_once = jax.local_device_count(), parallel(run)
     limit = max(1, int(memory_budget(run) / at_once / memory(group[0])))
     if jax.default_backend() == "cpu":
         # Members share no weights, so vmap saves a CNN no arithmetic, and costs it the cache.
         limit = min(limit, devices if group[0].sees_frames else _MAX_VECTOR_POPULATION)
-    threads = max(1, round(share * at_once))
-    waves = math.ceil(len(group) / limit / threads) * threads
+    lanes = max(1, round(share * at_once))
+    waves = math.ceil(len(group) / limit / lanes) * lanes
     return devices * math.ceil(len(group) / waves / devices)
 
 

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import jaxhint
+from jaxhint.child import ChildDied
 from jaxhint.data.suites import load_tasks
 from jaxhint.envs.ale import shrink
 from jaxhint.envs.goals import Condition, Goal
@@ -18,7 +19,7 @@ from jaxhint.envs.pool import PowerOnTasks
 from jaxhint.envs.recording import record_start
 from jaxhint.envs.saved_starts import SavedStarts, Slot
 from jaxhint.envs.tasks import Task
-from jaxhint.envs.worker import Worker, WorkerDied
+from jaxhint.envs.worker import Worker
 from jaxhint.errors import InputError
 from jaxhint.settings import Atari, SavedStart
 
@@ -136,7 +137,7 @@ def test_a_workers_complaint_and_its_death_reach_the_caller():
         with pytest.raises(InputError, match="'leave' is over as soon as it starts"):
             envs.reset()
         envs._workers[0].process.kill()
-        with pytest.raises(WorkerDied, match=r"emulator worker \d+ died \(Killed"):
+        with pytest.raises(ChildDied, match=r"emulator worker \d+ died \(Killed"):
             envs.reset()
     with pytest.raises(ValueError, match="closed"):
         envs.reset()

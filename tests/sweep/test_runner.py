@@ -24,6 +24,7 @@ from jaxhint import signals
 from jaxhint.commands.train import _study
 from jaxhint.errors import InputError
 from jaxhint.files import locked
+from jaxhint.runtime import cores
 from jaxhint.settings import Settings, flatten
 from jaxhint.sweep import cluster
 from jaxhint.sweep.checkpoints import Checkpoints
@@ -192,6 +193,36 @@ def progress(folder):
     return sum(member.steps for member in jaxhint.read_run(folder).members) if started else 0
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.skipif(cores() < 2, reason="one core needs no other process")
+def test_pinned_processes_stop_die_and_resume_as_threads_would(tiny, tmp_path):
+    overrides = flatten(tiny) | {"experiment": "dqn", "seeds": [0, 1], "steps": 6000}
+    overrides |= {"run.parallel": 2, "run.checkpoint_seconds": 0}
+    cut = tmp_path / "cut"
+    for ending, status, said in (("terminate", 130, ""), ("kill a child", 1, "died (Killed)")):
+        before = progress(cut)
+        arguments = command("ppo-classic", overrides, cut)
+        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+            wait_for(lambda before=before: progress(cut) > before, process)
+            children = psutil.Process(process.pid).children()
+            first, second = (set(child.cpu_affinity()) for child in children)
+            assert not first & second
+            process.terminate() if ending == "terminate" else children[0].kill()
+            errors = process.stderr.read()
+        assert process.returncode == status and said in errors and "Traceback" not in errors
+        assert not any(map(is_alive, children))
+    overrides |= {"run.checkpoint_seconds": 60}
+    resumed = jaxhint.train("ppo-classic", overrides, out=cut)
+    threads = overrides | {"run.parallel": 0, "run.population": 1}
+    assert resumed["members"] == jaxhint.train("ppo-classic", threads, out=tmp_path)["members"]
+
+
 def test_on_saved_starts_a_terminated_run_resumes_exactly(tiny, short_tasks, tmp_path):
     overrides = flatten(tiny) | {
         "tasks": str(short_tasks / "saved.toml"),
@@ -217,14 +248,18 @@ def test_a_sweep_killed_at_random_loses_and_doubles_nothing(tiny, tmp_path):
     kills, rng = int(os.environ.get("JAXHINT_TEST_KILLS", 2)), random.Random(0)
     updates = 8 * kills
     overrides = flatten(tiny) | {"seeds": [0, 1, 2, 3], "steps": 16 * updates, "run.population": 1}
-    for _ in range(kills):
+    for kill in range(kills):
         before = progress(tmp_path)
-        eager = command("ppo-classic", overrides | {"run.checkpoint_seconds": 0}, tmp_path)
+        run = {"checkpoint_seconds": 0, "parallel": 2 * (kill % 2)}  # threads, then processes
+        eager = command("ppo-classic", overrides | {"run": run}, tmp_path)
         with subprocess.Popen(eager) as process:
             wait_for(lambda before=before: progress(tmp_path) > before, process)
             time.sleep(rng.uniform(0, 0.4))
+            children = psutil.Process(process.pid).children()
             process.kill()
         assert process.returncode == -signal.SIGKILL
+        while any(map(is_alive, children)):
+            time.sleep(0.01)
     summary = jaxhint.train("ppo-classic", overrides, out=tmp_path)
     assert [(m["seed"], m["status"]) for m in summary["members"]] == [
         (s, "finished") for s in range(4)
