@@ -1,34 +1,36 @@
-"""Run a study, and print its resident memory and compile count each minute.
+"""Run a study, and print its processes' resident memory and compile count each minute.
 
 python benchmarks/endurance.py PRESET_OR_FILE.toml [key=value ...] --out DIR
 """
 
+import contextlib
 import itertools
+import os
+import subprocess
 import sys
 import threading
 import time
 
-import jax
 import psutil
 
-from jaxhint.cli import main
-
-compiles = []
+programs = 0
 
 
-def count(event, duration_secs, **_):
-    if event.endswith("backend_compile_duration"):  # also fires for programs read from the cache
-        compiles.append(duration_secs)
-
-
-def watch():
+def watch(study):
     for minute in itertools.count(1):
         time.sleep(60)
-        resident = psutil.Process().memory_info().rss / 2**20
-        print(f"minute {minute}: {resident:,.0f} MB, {len(compiles)} programs", flush=True)
+        with contextlib.suppress(psutil.NoSuchProcess):  # emulator workers come and go
+            resident = sum(p.memory_info().rss for p in (study, *study.children(recursive=True)))
+            print(f"minute {minute}: {resident / 2**20:,.0f} MB, {programs} programs", flush=True)
 
 
 if __name__ == "__main__":
-    jax.monitoring.register_event_duration_secs_listener(count)
-    threading.Thread(target=watch, daemon=True).start()
-    sys.exit(main(["train", *sys.argv[1:]]))
+    command = [sys.executable, "-m", "jaxhint", "train", *sys.argv[1:]]
+    logged = os.environ | {"JAX_LOG_COMPILES": "1"}
+    with psutil.Popen(command, env=logged, stderr=subprocess.PIPE, text=True) as study:
+        threading.Thread(target=watch, args=[study], daemon=True).start()
+        for line in study.stderr:
+            programs += "Finished XLA compilation" in line  # programs from the cache count too
+            if "jaxhint: " in line:
+                print(line, end="", file=sys.stderr)
+    sys.exit(study.wait())
