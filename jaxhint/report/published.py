@@ -28,6 +28,7 @@ _HINT_CODE: Wanted = {
     "network.channels": [32, 64, 32],
     "network.dense": 512,
     "network.gru": 0,
+    "network.edges": False,
     "network.dtype": "float32",
     "ppo.envs": 1,
     "ppo.rollout": 64,
@@ -72,6 +73,7 @@ _CLONING_CODE: Wanted = {
     "network.channels": [32, 64, 64],
     "network.dense": 512,
     "network.gru": 0,
+    "network.edges": False,
     "cloning.batch": 128,
     "cloning.peer": "sampled",
 }
