@@ -33,6 +33,7 @@ def jaxhint(options):
     from jaxhint.sweep.grid import expand
     from jaxhint.sweep.manifest import checksums
     from jaxhint.sweep.workspace import FolderWorkspace
+    from jaxhint.training.models import Agent
 
     runtime.prepare()
     envs, rollout, minibatches, stack = JOBS[options.job]
@@ -42,6 +43,8 @@ def jaxhint(options):
         "ppo": {"envs": envs, "rollout": rollout, "minibatches": minibatches},
         "initial_policy": options.policy,
     }
+    if options.policy:
+        overrides["network.edges"] = Agent.load(options.policy).policy.network.edges
     if options.job == "recurrent":
         overrides |= {"env": None, "tasks": ["key"], "methods": ["extlang"], "network.gru": 128}
     (member,) = expand(load_study("ppo-atari", overrides))

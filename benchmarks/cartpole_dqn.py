@@ -3,21 +3,18 @@
     python benchmarks/cartpole_dqn.py --sb3 PYTHON --rejax PYTHON
 
 All train a 3×16 ReLU network on batches of 32, with Adam and a soft target update at every step.
-Each side uses every core. Ours also pays for reward noise and the peer reward;
+Each side divides the members among the cores. Ours also pays for reward noise and the peer reward;
 Stable-Baselines3 has no Double DQN, and so saves a forward pass.
 """
 
 import argparse
 
 import harness
-from harness import CORES
 
 HIDDEN, BATCH, WARMUP, LEARNING_RATE, TARGET_RATE = (16, 16, 16), 32, 10, 1e-3, 0.01
 
 
 def jaxhint(options):
-    from concurrent.futures import ThreadPoolExecutor
-
     from jaxhint.runtime import prepare
     from jaxhint.settings import Settings
     from jaxhint.training.dqn import BLOCK, DQNJob
@@ -35,23 +32,17 @@ def jaxhint(options):
         dqn=dqn,
     )
     population = [Member("peer", seed, settings) for seed in range(members)]
-    # One job a core, each in a thread, as `jaxhint train` runs them.
-    jobs = [DQNJob(population[core::CORES]) for core in range(min(CORES, members))]
-
-    def train(job):
+    job = DQNJob(population)
+    job.advance()
+    yield
+    while True:
         for _ in range(steps // BLOCK):
             job.advance()
-
-    with ThreadPoolExecutor(len(jobs)) as threads:
-        list(threads.map(DQNJob.advance, jobs))
-        yield
-        while True:
-            list(threads.map(train, jobs))
-            yield members * (steps // BLOCK * BLOCK)
+        yield members * (steps // BLOCK * BLOCK)
 
 
 def sb3(options):
-    """One agent on one thread. A copy runs on each core."""
+    """One agent, since it has no populations."""
     import torch
     from stable_baselines3 import DQN
 
@@ -113,5 +104,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--members", type=int, default=200)
     parser.add_argument("--steps", type=int, default=2000, help="of each member in a round")
+    parser.set_defaults(pinned=True)
     options = harness.parse(__doc__, SIDES, parser)
-    harness.compare(f"{options.members} DQN members", SIDES, options, copies={"sb3": CORES})
+    title = f"{options.members} DQN members"
+    options.members //= harness.CORES if options.pinned else 1
+    harness.compare(title, SIDES, options)

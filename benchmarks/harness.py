@@ -5,6 +5,7 @@ compilation are not timed, and then after each round yields the steps that it to
 """
 
 import argparse
+import functools
 import json
 import os
 import statistics
@@ -12,7 +13,8 @@ import subprocess
 import sys
 import time
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+ALLOWED = sorted(os.sched_getaffinity(0))
+CORES = len(ALLOWED)
 # jaxhint sets these for itself. They spare any library its page faults, so peers get them too.
 MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 SHARE_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -25,6 +27,12 @@ def parse(description, sides, parser):
     parser.description, parser.formatter_class = description, argparse.RawDescriptionHelpFormatter
     for peer in list(sides)[1:]:
         parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"an interpreter that has {peer}")
+    parser.add_argument(
+        "--pinned",
+        action=argparse.BooleanOptionalAction,
+        default=parser.get_default("pinned"),
+        help="run a copy of each side on each core, as a sweep does",
+    )
     parser.add_argument("--rounds", type=int, default=5)
     return parser.parse_args()
 
@@ -45,11 +53,9 @@ def _read(process):
     sys.exit(f"failed: {' '.join(process.args[:6])}")
 
 
-def compare(title, sides, options, copies=None):
-    """Print each side's steps/s and our ratio to it; return the ratio to the fastest peer.
-
-    `copies` gives the processes of a side that uses the cores by running one agent on each.
-    """
+def compare(title, sides, options):
+    """Print each side's steps/s and our ratio to it; return the ratio to the fastest peer."""
+    shares = [[core] for core in ALLOWED] if options.pinned else [ALLOWED]
     pythons = {side: getattr(options, side, sys.executable) for side in sides}
     processes = {
         side: [
@@ -59,8 +65,9 @@ def compare(title, sides, options, copies=None):
                 stdout=subprocess.PIPE,
                 env=os.environ | MALLOC | SHARE_THE_GPU,
                 text=True,
+                preexec_fn=functools.partial(os.sched_setaffinity, 0, share),
             )
-            for _ in range((copies or {}).get(side, 1))
+            for share in shares
         ]
         for side, python in pythons.items()
         if python
