@@ -48,7 +48,9 @@ def train(
         _warn_of_no_effect(study, members, [manifest["waves"][index] for index in pending])
         try:
             if pending and cluster:
-                submit(folder, pending, cluster, study.axes.slurm, waves.parallel(study.axes.run))
+                submit(
+                    folder, pending, cluster, study.axes.slurm, waves.threads_for(study.axes.run)
+                )
             elif pending:
                 run_waves(folder, pending)
         finally:

@@ -1,6 +1,5 @@
 import jax
 import numpy as np
-from scipy.special import expit
 
 from jaxhint.networks.policy import GRU, WideDense
 
@@ -14,7 +13,7 @@ def test_the_gru_scan_equals_a_plain_loop_that_resets():
     for t in range(4):
         carry = carry * ~first[t, :, None]
         x, h = inputs[t] @ weights["input"]["kernel"], carry @ weights["recurrent"]
-        reset, keep = expit(x[:, :3] + h[:, :3]), expit(x[:, 3:6] + h[:, 3:6])
+        reset, keep = jax.nn.sigmoid(x[:, :3] + h[:, :3]), jax.nn.sigmoid(x[:, 3:6] + h[:, 3:6])
         carry = keep * carry + (1 - keep) * np.tanh(x[:, 6:] + reset * h[:, 6:])
         np.testing.assert_allclose(outputs[1][t], carry, atol=1e-5)
 
