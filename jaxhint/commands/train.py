@@ -142,15 +142,15 @@ def dry_run(
     pending = unfinished(folder, manifest) if folder and old else range(len(manifest["waves"]))
     _warn_of_no_effect(study, wanted, [manifest["waves"][index] for index in pending])
     swept = RunResults(Path(), manifest, (), 0).swept
-    lines, sizes = [], [0]
+    lines = []
     for wave in pending:
-        sizes.append(sum(waves.memory(members[i]) for i in manifest["waves"][wave]))
         for entry in map(manifest["members"].__getitem__, manifest["waves"][wave]):
             table = manifest["settings"][entry["settings"]]
             values = [f"{key}={table[key]}" for key in swept if key in table]
             hint = [repr(entry["hint"])] if entry["hint"] else []
             lines.append("  ".join([f"wave {wave}", entry["id"], *values, *hint]))
     planned = [[members[i] for i in manifest["waves"][wave]] for wave in pending]
+    sizes = [sum(map(waves.memory, wave)) for wave in planned]
     processes = len(waves.core_shares(planned, study.axes.run))
     at_once = processes or waves.threads_for(study.axes.run)
     peak = (1 + processes) * runtime.BASE_BYTES + sum(sorted(sizes)[-at_once:])

@@ -26,7 +26,7 @@ class Worker(Child):
         self._reply_due = True
 
     def receive(self) -> Any:
-        self.connection.poll(None)
+        self.connection.poll(None)  # if Ctrl-C cuts this wait short, the reply is still due
         self._reply_due = False
         return super().receive()
 

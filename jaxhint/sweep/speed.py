@@ -72,13 +72,12 @@ def serve(connection: Connection) -> None:
     members, run = population(study, size), study.axes.run
     # A process with one core would otherwise plan for one core.
     planned = waves.plan(members, run.model_copy(update={"parallel": run.parallel or parts}))
-    if not parts:
-        connection.send(shares := waves.core_shares(planned, run))
-        if shares:
-            return
     if parts:
         groups = [[wave] for wave in planned[part::parts][: len(planned) // parts]]
     else:
+        connection.send(shares := waves.core_shares(planned, run))
+        if shares:
+            return
         at_once = waves.threads_for(run)
         groups = [planned[i : i + at_once] for i in range(0, len(planned), at_once)]
 

@@ -296,10 +296,7 @@ def test_a_pre_empted_task_saves_and_is_requeued(tiny, tmp_path):
         while not (running.done() or (tmp_path / "waves/0000/.lock").exists()):
             time.sleep(0.01)
         for child in psutil.Process().children(recursive=True):
-            if (
-                child.status() != psutil.STATUS_ZOMBIE
-                and "submitit.core._submit" in child.cmdline()
-            ):
+            if is_alive(child) and "submitit.core._submit" in child.cmdline():
                 child.send_signal(signal.SIGUSR2)
     assert running.result()["members"][0]["status"] == "finished"
     assert jaxhint.read_run(tmp_path).members[0].curve["step"].tolist() == [*range(16, 321, 16)]
