@@ -49,7 +49,7 @@ def core_shares(waves: Sequence[Sequence[Member]], run: Run) -> list[list[int]]:
     # A user's own code may live where no other process can import it, such as in a notebook.
     plugins = any(m.settings.reward_stages or m.settings.network.torso != "auto" for m in members)
     one_cpu = jax.default_backend() == "cpu" and jax.local_device_count() == 1
-    wanted = run.parallel or work >= _WORTH_PROCESSES
+    wanted = len(waves) > 1 and (run.parallel or work >= _WORTH_PROCESSES)
     if plugins or not (wanted and one_cpu and hasattr(os, "sched_getaffinity")):
         return []
     largest = BASE_BYTES + max(sum(map(memory, wave)) for wave in waves)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from jaxhint.errors import InputError
 from jaxhint.sweep.config import KEYS, Run, load_study, parse_overrides, presets
 from jaxhint.sweep.grid import expand
-from jaxhint.sweep.waves import memory, plan
+from jaxhint.sweep.waves import core_shares, memory, plan
 
 CLEAN = 'env = "Pong-v5"\nmethods = ["true"]\nsteps = 500000\n# réglage\n[ppo]\nclip = 0.1\n'
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
@@ -121,6 +121,10 @@ def test_every_preset_expands(preset):
     sizes = {"learn45": 675, "learn45-paper": 675, "quickstart": 6, "peer-cartpole": 1060}
     count = len(expand(study(preset=preset)))
     assert count == sizes[preset] if preset in sizes else count > 0
+
+
+def test_a_finished_study_needs_no_processes():
+    assert core_shares([], Run(parallel=2)) == []
 
 
 def test_waves_share_shapes_and_fit_in_memory():
