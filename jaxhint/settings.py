@@ -98,6 +98,39 @@ class DQN(Record):
     """The poster's peer reward, or the released code's second gradient step."""
 
 
+class Replay(Record):
+    envs: Annotated[Count, Field(le=4096)] = 8
+    """Environments for each member. One update follows each decision in all of them."""
+    repeat: Annotated[Count, Field(le=60)] = 3
+    """Steps for which a decision is held. Each counts towards `steps`."""
+    horizon: Count = 300
+    """Training episodes are cut at this many steps. Evaluation keeps the task's limit."""
+    hidden: tuple[Count, ...] = (128, 128)
+    """Widths of the hidden layers."""
+    capacity: Annotated[Count, Field(le=2**17)] = 2048
+    """Decisions kept for each environment."""
+    batch: Annotated[Count, Field(le=4096)] = 16
+    """Sequences in an update."""
+    length: Annotated[Count, Field(le=256)] = 8
+    """Decisions in a sequence."""
+    learning_rate: Weight = 5e-4
+    """Adam's step size."""
+    gamma: Fraction = 0.98
+    """Discount for each decision."""
+    trace: Fraction = 0.8
+    """λ of the returns; 0 is one-step Q-learning."""
+    bursts: Fraction = 0.15
+    """Chance that a burst of one random action starts; environments have from 2 to ¼ times this."""
+    novelty: Weight = 0.05
+    """Bonus for a sight never seen before."""
+    reach: Fraction = 0.25
+    """No bonus where more than this share of the frame differs from the start, as in other rooms."""
+    successes: Fraction = 0.25
+    """Share of sequences drawn from successful episodes."""
+    hint_share: Fraction = 0.6
+    """Share of bursts whose action comes from the hint."""
+
+
 class Shaping(Record):
     weight: Weight = 1.0
     """λ, the weight of the hint reward in task training."""
@@ -167,7 +200,7 @@ class CoTraining(Record):
 
 
 class Settings(Record):
-    experiment: Literal["ppo", "dqn", "cloning", "co-training", "tie-breaking"] = "ppo"
+    experiment: Literal["ppo", "dqn", "replay", "cloning", "co-training", "tie-breaking"] = "ppo"
     """The recipe, which decides the valid `methods`."""
     env: str | None = None
     """An EnvPool id such as `Pong-v5`, played whole. Give this or `tasks`."""
@@ -190,12 +223,18 @@ class Settings(Record):
     saved_start: SavedStart = SavedStart()
     ppo: PPO = PPO()
     dqn: DQN = DQN()
+    replay: Replay = Replay()
     shaping: Shaping = Shaping()
     ssi: SSI = SSI()
     classifier: Classifier = Classifier()
     decoder: Decoder = Decoder()
     cloning: Cloning = Cloning()
     co_training: CoTraining = CoTraining()
+
+    @property
+    def repeat(self) -> int:
+        """Steps for which the agent holds each decision."""
+        return self.replay.repeat if self.experiment == "replay" else 1
 
 
 # These name files. A study has one of each, known by its checksum, so the files may move.

@@ -25,11 +25,12 @@ _SAVED = struct.Struct("<16s16sIIB")
 
 
 class Rules(NamedTuple):
-    """`settings.SavedStart`, without the imports that would slow a worker's start."""
+    """`settings.SavedStart` and `repeat`, without the imports that would slow a worker's start."""
 
     frame_skip: tuple[int, int]
     sticky_actions: float
     idle_steps: tuple[int, int]
+    repeat: int = 1
 
 
 class Start(NamedTuple):
@@ -136,12 +137,20 @@ class Player:
 
     def step(self, action: int) -> None:
         start, result = self._starts[self._task], self._result
-        console = self._play(Moment(self._state, self._hold(action)))
-        self._steps += 1
-        reached, lost = _judge(console, start.goal, self._lives)
-        self._lives = console.lives()
-        terminated = reached or lost
-        truncated = not terminated and self._steps >= start.max_steps
+        console, played = self._console, self._moment.actions[-1:]
+        console.restore(self._state)
+        for _ in range(self._rules.repeat):
+            for held in self._hold(action, played[-1]):
+                console.act(held)
+                played.append(held)
+            self._steps += 1
+            reached, lost = _judge(console, start.goal, self._lives)
+            self._lives = console.lives()
+            terminated = reached or lost
+            truncated = not terminated and self._steps >= start.max_steps
+            if terminated or truncated:
+                break
+        self._moment, self._state = Moment(self._state, played[1:]), console.save()
 
         self._frames[:-1] = self._frames[1:]
         self._frames[-1] = console.frame()
@@ -193,9 +202,9 @@ class Player:
         self._lives = console.lives()
         self._frames[:] = console.frame()
 
-    def _hold(self, action: int) -> list[int]:
-        """The action of each frame of a step, which may stick to the one before."""
-        held, actions = self._moment.actions[-1], []
+    def _hold(self, action: int, held: int) -> list[int]:
+        """The action of each frame of a step, which may stick to the one `held` before."""
+        actions = []
         for _ in range(self._between(*self._rules.frame_skip)):
             if self._random.random() >= self._rules.sticky_actions:
                 held = action

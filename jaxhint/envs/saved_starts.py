@@ -37,7 +37,8 @@ class SavedStarts:
 
     An episode loads its task's start, or power-on, and idles. It is terminated by the goal, which
     pays 1, or by a lost life, which pays nothing even at the goal. `max_steps`, idle steps
-    included, truncates it. Use an instance from one thread at a time.
+    included, truncates it. Each `step` plays `repeat` steps of the protocol, or up to the episode's
+    end. Use an instance from one thread at a time.
     """
 
     num_actions = len(ACTION_NAMES)
@@ -48,8 +49,9 @@ class SavedStarts:
         protocol: settings.SavedStart,
         frame_stack: int = 1,
         workers: int | None = None,
+        repeat: int = 1,
     ) -> None:
-        rules = _rules(protocol)
+        rules = _rules(protocol)._replace(repeat=repeat)
         # Slots often share a tuple of hundreds of tasks, which is then checked and sent once.
         distinct = {id(slot.tasks): slot.tasks for slot in slots}
         starts = {key: _starts(tasks, rules) for key, tasks in distinct.items()}

@@ -74,6 +74,11 @@ class Policy(nn.Module):
     network: Network
     num_actions: int
 
+    @property
+    def convolves(self) -> bool:
+        """Whether frames go through `Encoder`, which can share patches."""
+        return self.network.torso == "auto"
+
     @nn.compact
     def __call__(
         self, carry: Array, observations: Observations, first: Array

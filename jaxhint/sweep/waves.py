@@ -11,6 +11,7 @@ import psutil
 
 from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.experiments.registry import RECIPES
+from jaxhint.networks.foreground import SIDE
 from jaxhint.networks.patches import GRIDS
 from jaxhint.runtime import BASE_BYTES, cores
 from jaxhint.settings import Settings, as_flat, within
@@ -24,6 +25,8 @@ _FREE = (
     "ppo.entropy_weight", "ppo.max_gradient_norm",
     "dqn.dueling", "dqn.warmup", "dqn.learning_rate", "dqn.gamma",
     "dqn.target_rate", "dqn.temperature",
+    "replay.learning_rate", "replay.gamma", "replay.trace", "replay.bursts", "replay.novelty",
+    "replay.reach", "replay.successes", "replay.hint_share", "replay.horizon",
     "cloning.learning_rate", "co_training",
 )  # fmt: skip
 _MAX_VECTOR_POPULATION = 256  # beyond this a population leaves the CPU's cache
@@ -107,6 +110,11 @@ def memory(member: Member) -> int:
     settings, network, ppo = member.settings, member.settings.network, member.settings.ppo
     if settings.experiment == "dqn":
         return 2**18 + 128 * min(settings.dqn.replay, settings.steps)
+    if settings.experiment == "replay":
+        replay, pixels = settings.replay, settings.atari.frame_stack * SIDE**2
+        # The ring, and the copies that a checkpoint makes of it.
+        rows = 4 * replay.capacity * replay.envs + 12 * replay.batch * replay.length
+        return pixels * (rows + 28 * sum(replay.hidden)) + replay.envs * _EMULATOR_BYTES
     samples, agents = ppo.envs * ppo.rollout, 2 if settings.experiment == "co-training" else 1
     batch = (
         settings.cloning.batch if settings.experiment == "cloning" else samples // ppo.minibatches

@@ -62,7 +62,7 @@ class Actor:
     ) -> None:
         self._decide = over_members(len(keys), _decide, policy)
         self._keys = to_devices(keys)
-        self._convolved = policy.network.torso == "auto"
+        self._convolved = policy.convolves
         self._views = views
         self.shape = len(keys), count
         self.carry = to_devices(np.zeros((*self.shape, policy.network.gru), np.float32))

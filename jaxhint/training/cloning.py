@@ -155,7 +155,7 @@ class CloningJob(Fit):
     def _lesson(self, update: int) -> Lesson:
         drawn = zip(*(textbook.draw(update) for textbook in self._textbooks), strict=True)
         observations, actions, key = map(np.stack, drawn)
-        seen = ObservationSet(observations, self.policy.network.torso == "auto").all()
+        seen = ObservationSet(observations, self.policy.convolves).all()
         return Lesson(seen, np.ones_like(actions[:, None], bool), actions, self._xi, key)
 
     def advance(self) -> Metrics:

@@ -39,7 +39,8 @@ def open_environments(
         from jaxhint.envs.saved_starts import SavedStarts, Slot
 
         slots = [Slot(starts or (task,), seed) for task, seed in zip(tasks, seeds, strict=True)]
-        return SavedStarts(slots, settings.saved_start, settings.atari.frame_stack)
+        stack = settings.atari.frame_stack
+        return SavedStarts(slots, settings.saved_start, stack, repeat=settings.repeat)
 
     from jaxhint.envs.pool import Games, PowerOnTasks
 
@@ -58,8 +59,8 @@ def spaces(member: Member) -> tuple[np.ndarray, int]:
 class Tally:
     """True returns and lengths of the episodes under way, and totals of those that ended."""
 
-    def __init__(self, members: int, count: int) -> None:
-        self._members = members
+    def __init__(self, members: int, count: int, repeat: int = 1) -> None:
+        self._members, self._repeat = members, repeat
         self.running = np.zeros((2, members * count))  # return, length
         self._totals = np.zeros((4, members * count))
 
@@ -67,7 +68,7 @@ class Tally:
         """Count a step. Returns the return and length so far of each episode: [2, N]."""
         so_far = self.running
         so_far[0] += step.score
-        so_far[1] += 1
+        so_far[1] += self._repeat
         if step.game_over.any():
             self._totals += step.game_over * np.array([so_far[1] > 0, so_far[0] > 0, *so_far])
             self.running = so_far * ~step.game_over
@@ -96,7 +97,7 @@ def evaluate(
     share = np.tile(np.bincount(np.arange(episodes) % count), len(members))
     played = np.zeros_like(share)
     results = np.zeros((2, len(share), share.max()))
-    act, tally = make_act(count), Tally(len(members), count)
+    act, tally = make_act(count), Tally(len(members), count, members[0].settings.repeat)
     with closing(open_environments(members, count, purpose)) as envs:
         observation, first = envs.reset(), np.ones(len(share), bool)
         while (playing := played < share).any():

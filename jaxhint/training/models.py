@@ -16,6 +16,7 @@ from jaxhint.errors import InputError
 from jaxhint.files import atomic, check_size
 from jaxhint.networks.classifier import NUM_ACTIONS, RewardClassifier
 from jaxhint.networks.decoder import HintDecoder, decode
+from jaxhint.networks.foreground import ForegroundQ
 from jaxhint.networks.policy import Observations, Policy
 from jaxhint.settings import Network
 from jaxhint.training.job import Tree
@@ -23,6 +24,7 @@ from jaxhint.training.population import to_devices
 
 FORMAT = 1
 _BATCH = 16  # H and R always run on this many rows, so each compiles once
+_GUESSES = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,7 @@ class Agent(Model):
     @classmethod
     def split(cls, policy: Policy, params: Tree) -> list[Self]:
         about = {"network": policy.network.model_dump(), "num_actions": policy.num_actions}
+        about |= {"foreground": True} if isinstance(policy, ForegroundQ) else {}
         leaves, structure = jax.tree.flatten(jax.tree.map(np.array, params))
         return [cls(jax.tree.unflatten(structure, own), about) for own in zip(*leaves, strict=True)]
 
@@ -79,7 +82,8 @@ class Agent(Model):
 
     @functools.cached_property
     def policy(self) -> Policy:
-        return Policy(Network.parse(self.about["network"]), self.about["num_actions"])
+        kind = ForegroundQ if self.about.get("foreground") else Policy
+        return kind(Network.parse(self.about["network"]), self.about["num_actions"])
 
     def __call__(
         self, observations: np.ndarray, carry: jax.Array | None = None
@@ -179,6 +183,15 @@ class Classifier(_Linguist):
         """Logits [N] for encoded sentences and action frequencies [N, 18]."""
         network = RewardClassifier(len(self.vocabulary))
         return np.asarray(_apply(network, "relevance", self.params, encoded, frequencies))
+
+    def habit(self, sentence: str) -> np.ndarray:
+        """The action frequencies [18] that a sentence suggests.
+
+        This is their posterior mean, from a prior that favours a few actions, and R's odds.
+        """
+        guesses = np.random.default_rng(0).dirichlet(np.full(NUM_ACTIONS, 0.1), _GUESSES)
+        logits = self.relate(self.encode([sentence]), guesses.astype(np.float32))
+        return np.average(guesses, 0, np.exp(logits - logits.max()))
 
     def __call__(self, sentence: str, actions: Sequence[int]) -> float:
         """The probability that the ALE actions fit the sentence."""
