@@ -124,7 +124,7 @@ class Replay(Record):
     novelty: Weight = 0.05
     """Bonus for a sight never seen before."""
     reach: Fraction = 0.25
-    """No bonus where more than this share of the frame differs from the start, as in other rooms."""
+    """No bonus where more than this share of the frame differs from the start's."""
     successes: Fraction = 0.25
     """Share of sequences drawn from successful episodes."""
     hint_share: Fraction = 0.6
@@ -149,6 +149,8 @@ class SSI(Record):
     """Temperature at which H samples its hints; 0 is greedy."""
     noise: Fraction = 0.0
     """Share of hints swapped for another state's."""
+    reads_hint: bool = False
+    """In SSI the policy also sees R's encoding of the hint; on a task it is given the task's."""
 
 
 class Classifier(Record):

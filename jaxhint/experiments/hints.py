@@ -82,7 +82,8 @@ def _ssi_job(pupils: Sequence[Member], workspace: Workspace) -> PPOJob:
 
     segment = 0 if starts else [pupil.settings.ssi.segment for pupil in pupils]
     initial = [initial_policy(pupil) for pupil in pupils]
-    return PPOJob(pupils, Variation(stages, initial, starts, segment, narrator))
+    voice = (None, narrator.prompt) if settings.ssi.reads_hint else (narrator.narrate, None)
+    return PPOJob(pupils, Variation(stages, initial, starts, segment, *voice))
 
 
 def _prepare(members: Sequence[Member], workspace: Workspace) -> dict[Member, Agent]:
@@ -117,7 +118,21 @@ def _build(members: Sequence[Member], workspace: Workspace) -> PPOJob:
             )
         return (*chain, *own_stages(member))
 
-    return PPOJob(members, Variation(stages, [taught.get(m) or initial_policy(m) for m in members]))
+    def initial(member: Member) -> Agent | None:
+        if member in taught and member.settings.ssi.reads_hint:
+            (hint,) = classifier(member.settings, workspace).encode([member.hint or ""])
+            return taught[member].told(hint)
+        return taught.get(member) or initial_policy(member)
+
+    return PPOJob(list(map(_learner, members)), Variation(stages, list(map(initial, members))))
+
+
+def _learner(member: Member) -> Member:
+    """A frozen member takes steps of size 0 on its task, though its SSI took real ones."""
+    if member.method != "ssi-frozen":
+        return member
+    ppo = member.settings.ppo.model_copy(update={"learning_rate": 0.0})
+    return dataclasses.replace(member, settings=member.settings.model_copy(update={"ppo": ppo}))
 
 
 def _check(member: Member) -> None:
@@ -134,6 +149,11 @@ def _check(member: Member) -> None:
         raise InputError(f"method {member.method!r}: H knows only {MONTEZUMA}, not {task.game}")
     if settings.ssi.hints == "published" and (settings.data is None or task.start is None):
         raise InputError("ssi.hints: the published pairs need `data`, and tasks with saved starts")
+    plain = settings.network.torso == "auto" and not settings.initial_policy
+    if settings.ssi.reads_hint and not (plain and settings.ssi.hints == "decoder"):
+        raise InputError(
+            "ssi.reads_hint: needs H's hints, the built-in torso and no initial_policy"
+        )
 
 
 _SPARSE = ("network", "ppo", "noise", "initial_policy", "reward_stages")
@@ -145,6 +165,7 @@ METHODS: Recipe = {
         "sparse": _SPARSE,
         "extlang": _EXTLANG,
         "ssi": _SSI,
+        "ssi-frozen": _SSI,
         "extlang-peer": (*_EXTLANG, "xi"),
         "ssi-peer": (*_SSI, "xi"),
     }.items()

@@ -1,5 +1,7 @@
 """Action values from what has changed on the screen, for tasks that keep to a few rooms."""
 
+import itertools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -18,8 +20,8 @@ _VALUE_SCALE = 0.1  # keeps a step of Adam small beside the gaps between actions
 def coarsen(frames: Array, side: int) -> Array:
     """uint8 [..., S, S] to [..., side, side], by the mean of each block."""
     block = frames.shape[-1] // side
-    rows = sum(frames[..., i::block, :].astype(jnp.uint16) for i in range(block))
-    sums = sum(rows[..., i::block] for i in range(block))  # type: ignore[index]
+    corners = itertools.product(range(block), repeat=2)
+    sums = sum(frames[..., i::block, j::block].astype(jnp.uint16) for i, j in corners)
     return jnp.asarray(sums // block**2, jnp.uint8)
 
 
@@ -36,7 +38,7 @@ class ForegroundQ(Policy):
 
     @nn.compact
     def __call__(
-        self, carry: Array, observations: Observations, first: Array
+        self, carry: Array, observations: Observations, first: Array, hints: Array | None = None
     ) -> tuple[Array, Array, Array]:
         pixels = coarsen(observations.gather(), SIDE).reshape(first.size, -1).astype(jnp.float32)
         background = jax.lax.stop_gradient(self.param("background", lambda _: pixels[0]))

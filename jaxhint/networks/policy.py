@@ -81,13 +81,14 @@ class Policy(nn.Module):
 
     @nn.compact
     def __call__(
-        self, carry: Array, observations: Observations, first: Array
+        self, carry: Array, observations: Observations, first: Array, hints: Array | None = None
     ) -> tuple[Array, Array, Array]:
         """T × E observations, time-major, to the last carry, logits [T, E, A] and values [T, E].
 
         `carry` is [E, gru], and `first` [T, E] marks the observations that open an episode.
+        Encoded `hints` [T, E, D] shift the dense layer, so a fixed one folds into its bias.
         """
-        features = critic = self._torso(observations).reshape(*first.shape, -1)
+        features = critic = self._torso(observations, hints).reshape(*first.shape, -1)
         if self.network.gru:
             carry, features = GRU(self.network.gru)(carry, features, first)
             critic = features
@@ -104,7 +105,7 @@ class Policy(nn.Module):
         return cast(tuple[Array, Array, Array], self.apply(params, *inputs))
 
     @nn.nowrap
-    def _torso(self, observations: Observations) -> Array:
+    def _torso(self, observations: Observations, hints: Array | None = None) -> Array:
         if self.network.torso != "auto":
             return call_plugin(self.network.torso)(observations.gather())
         if observations.source.ndim == 2:
@@ -115,4 +116,7 @@ class Policy(nn.Module):
         network = self.network
         grid = observations.encode(Encoder(network.channels, network.dtype, network.edges))
         features = WideDense(network.dense)(grid.reshape(len(grid), -1))
+        if hints is not None:
+            shift = nn.Dense(network.dense, use_bias=False, name="hint")(hints)
+            features += shift.reshape(features.shape)
         return nn.relu(features).astype(jnp.float32)

@@ -21,6 +21,7 @@ _HINT_PROTOCOL: Wanted = {
     "classifier.noise": 0,
     "classifier.xi": 0,
     "ssi.steps": 500_000,
+    "ssi.reads_hint": False,
 }
 _HINT_CODE: Wanted = {
     "atari.frame_stack": 1,

@@ -20,7 +20,8 @@ from jaxhint.training.member import Member
 
 # Settings that are traced, or used on the host for each member. All others fix a compiled program.
 _FREE = (
-    "noise", "xi", "shaping", "ssi", "classifier", "decoder",
+    "noise", "xi", "shaping", "classifier", "decoder",
+    "ssi.steps", "ssi.segment", "ssi.hints", "ssi.temperature", "ssi.noise",
     "ppo.learning_rate", "ppo.gamma", "ppo.gae_lambda", "ppo.clip", "ppo.value_weight",
     "ppo.entropy_weight", "ppo.max_gradient_norm",
     "dqn.dueling", "dqn.warmup", "dqn.learning_rate", "dqn.gamma",

@@ -30,24 +30,30 @@ def _decide(
     carry: Array,
     observations: Observations,
     first: Array,
+    hints: Array | None,
 ) -> Decision:
-    carry, logits, values = policy.unroll(params, carry, observations, first[None])
+    carry, logits, values = policy.unroll(params, carry, observations, first[None], hints)
     actions = jax.random.categorical(jax.random.fold_in(key, step), logits[0])
     log_probs = jnp.take_along_axis(jax.nn.log_softmax(logits[0]), actions[:, None], 1)[:, 0]
     return Decision(carry, actions, log_probs, values[0])
 
 
 @jax.jit(static_argnums=0)
-def _initialise(policy: Policy, key: Array, observation: Array) -> Tree:
+def _initialise(policy: Policy, key: Array, observation: Array, hint: Array | None) -> Tree:
     carry, first = jnp.zeros((1, policy.network.gru)), jnp.ones((1, 1), bool)
-    return policy.init(key, carry, Observations(observation[None]), first)
+    return policy.init(key, carry, Observations(observation[None]), first, hint)
 
 
-def initial_params(policy: Policy, members: Sequence[Member], observation: np.ndarray) -> Tree:
-    """Random weights for each member. `observation` is one example."""
+def initial_params(
+    policy: Policy,
+    members: Sequence[Member],
+    observation: np.ndarray,
+    hint: np.ndarray | None = None,
+) -> Tree:
+    """Random weights for each member. `observation` and `hint` are examples."""
     # One at a time: a batched QR waits on XLA:CPU's own threads, so two at once can deadlock.
     return to_devices(
-        stack(members, lambda m: _initialise(policy, keys([m], "weights")[0], observation))
+        stack(members, lambda m: _initialise(policy, keys([m], "weights")[0], observation, hint))
     )
 
 
@@ -67,6 +73,7 @@ class Actor:
         self.shape = len(keys), count
         self.carry = to_devices(np.zeros((*self.shape, policy.network.gru), np.float32))
         self.step = np.zeros(len(keys), np.uint32)
+        self.hints: np.ndarray | None = None  # [members, count, D], for a policy that reads them
 
     def see(self, observations: np.ndarray) -> ObservationSet:
         """Observations [members, N, ...] as the members see them."""
@@ -77,7 +84,7 @@ class Actor:
         """What the members would do with the pool's observations. Nothing changes."""
         seen = self.see(observations.reshape(*self.shape, *observations.shape[1:])).all()
         first = first.reshape(self.shape)
-        return self._decide(params, self._keys, self.step, self.carry, seen, first)
+        return self._decide(params, self._keys, self.step, self.carry, seen, first, self.hints)
 
     def act(self, params: Tree, observations: np.ndarray, first: np.ndarray) -> Decision:
         decision = self.consider(params, observations, first)

@@ -76,6 +76,13 @@ class Agent(Model):
             return ""
         return "scores {mean_return:.1f} after {steps:,} steps".format(**self.about)
 
+    def told(self, encoded: np.ndarray) -> Self:
+        """A policy that reads hints, as a plain one that has been given this encoded hint."""
+        layers = dict(self.params["params"])
+        dense, shift = layers["WideDense_0"], encoded @ layers.pop("hint")["kernel"]
+        layers["WideDense_0"] = dense | {"bias": dense["bias"] + shift}
+        return type(self)({"params": layers}, self.about)
+
     def repeated(self, members: int) -> Tree:
         """The parameters, for a population of copies."""
         return to_devices(jax.tree.map(lambda x: np.stack([x] * members), self.params))

@@ -11,10 +11,7 @@ from jaxhint.training.rollout import Trajectory
 
 
 class Narrator:
-    """Writes the hints of a whole rollout at once, which it can since the policy never reads them.
-
-    A member's source is H, or a fixed hint for each saved start.
-    """
+    """A member's source of hints is H, or a fixed hint for each saved start."""
 
     def __init__(
         self,
@@ -24,14 +21,23 @@ class Narrator:
     ) -> None:
         self._members = list(zip(members, classifiers, sources, strict=True))
 
-    def __call__(self, trajectory: Trajectory, update: int) -> np.ndarray:
-        """R's encoding of the hint of each step that opens an episode: [members, T, E, 128]."""
-        encoded = np.zeros((*trajectory.first.shape, WIDTH), np.float32)
+    def narrate(self, trajectory: Trajectory, update: int) -> np.ndarray:
+        """A whole rollout's hints at once, for a policy that does not read them."""
+        return self._write(trajectory.observations, trajectory.first, trajectory.starts, update)
+
+    def prompt(self, observations: np.ndarray, first: np.ndarray, step: int) -> np.ndarray:
+        """One step's hints. Only H can give them, since an episode's start is not yet known."""
+        return self._write(observations, first, np.zeros(first.shape, int), step)
+
+    def _write(
+        self, observations: np.ndarray, opening: np.ndarray, starts: np.ndarray, counter: int
+    ) -> np.ndarray:
+        """R's encoding of the hint of each step that opens an episode: [members, ..., 128]."""
+        encoded = np.zeros((*opening.shape, WIDTH), np.float32)
         for i, (member, classifier, source) in enumerate(self._members):
-            first = trajectory.first[i]
-            if first.any():
-                frames, starts = trajectory.observations[i, first, -1], trajectory.starts[i, first]
-                hints = write_hints(member, source, frames, starts, update)
+            if (first := opening[i]).any():
+                frames = observations[i, first, -1]
+                hints = write_hints(member, source, frames, starts[i, first], counter)
                 encoded[i, first] = classifier.encode(hints)
         return encoded
 

@@ -11,6 +11,7 @@ from jax import Array
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
 from jaxhint.losses.ppo import gae, ppo_loss
+from jaxhint.networks.classifier import WIDTH
 from jaxhint.networks.policy import Observations, Policy
 from jaxhint.settings import Settings
 from jaxhint.training.acting import Actor, evaluate_policy, initial_params
@@ -21,7 +22,7 @@ from jaxhint.training.member import Member, keys, stack
 from jaxhint.training.models import Agent, load_weights
 from jaxhint.training.population import over_members, to_devices
 from jaxhint.training.rewards import Experience, RewardStage, apply_stages
-from jaxhint.training.rollout import Rollout, Trajectory
+from jaxhint.training.rollout import Prompt, Rollout, Trajectory
 from jaxhint.training.timing import timed
 
 
@@ -44,6 +45,7 @@ class Samples(NamedTuple):
     log_probs: Array
     advantages: Array
     returns: Array
+    hints: Array | None = None
 
 
 class Minibatch(NamedTuple):
@@ -69,13 +71,15 @@ def prepare(
     advantages = gae(rewards, t.values, t.next_values, t.terminated, t.truncated, *discounts)
     # Over the whole rollout: a recurrent minibatch holds too few episodes to compare.
     scaled = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-    samples = Samples(t.first, t.carries, t.actions, t.log_probs, scaled, advantages + t.values)
+    returns = advantages + t.values
+    samples = Samples(t.first, t.carries, t.actions, t.log_probs, scaled, returns, t.hints)
     return stages, jax.tree.map(lambda x: x.reshape(rewards.size, *x.shape[2:]), samples)
 
 
 def replay_loss(policy: Policy, params: Tree, batch: Minibatch) -> tuple[Array, dict[str, Array]]:
     picked = jax.tree.map(lambda x: x[batch.rows], batch.samples)
-    _, logits, values = policy.unroll(params, picked.carries[0], batch.observations, picked.first)
+    inputs = picked.carries[0], batch.observations, picked.first, picked.hints
+    _, logits, values = policy.unroll(params, *inputs)
     return ppo_loss(
         logits,
         values,
@@ -130,6 +134,7 @@ class Variation(NamedTuple):
     starts: tuple[Task, ...] = ()
     segment: Sequence[int] | int = 0
     narrate: Callable[[Trajectory, int], np.ndarray] | None = None
+    prompt: Prompt | None = None  # in place of `narrate`, if the policy reads the hints
     views: np.ndarray | None = None  # co-training: see Actor
 
 
@@ -147,8 +152,9 @@ class PPOJob:
         self._coefficients = to_devices(_from_settings(Coefficients, members))
         self._size = _from_settings(StepSize, members)
         example = self._open()
-        params = load_weights(initial_params(self.policy, members, example), variation.initial)
-        self.weights = with_moments(params)
+        hint = np.zeros(WIDTH, np.float32) if variation.prompt else None
+        params = initial_params(self.policy, members, example, hint)
+        self.weights = with_moments(load_weights(params, variation.initial))
 
     def _open(self) -> np.ndarray:
         """Start the environments, and return one observation."""
@@ -157,7 +163,7 @@ class PPOJob:
         observation = envs.reset()
         self.policy = Policy(self.settings.network, envs.num_actions)
         actor = Actor(self.policy, keys(self.members, "actions"), count, variation.views)
-        self.rollout = Rollout(envs, observation, actor, variation.segment)
+        self.rollout = Rollout(envs, observation, actor, variation.segment, variation.prompt)
         return observation[0]
 
     @property
@@ -197,7 +203,7 @@ class PPOJob:
     @timed("rewards")
     def _prepare(self, trajectory: Trajectory, update: int) -> Samples:
         count, narrate = len(self.members), self._variation.narrate
-        hints = narrate(trajectory, update) if narrate else None
+        hints = narrate(trajectory, update) if narrate else trajectory.hints
         self._stages, samples = over_members(count, prepare)(
             self._stages, self._keys, np.full(count, update), self._coefficients, trajectory, hints
         )

@@ -70,7 +70,9 @@ class Batch(NamedTuple):
     own: Coefficients
 
 
-def q_lambda_loss(network: ForegroundQ, params: Tree, batch: Batch) -> tuple[Array, Metrics]:
+def q_lambda_loss(
+    network: ForegroundQ, params: Tree, batch: Batch
+) -> tuple[Array, dict[str, Array]]:
     """The squared error to the λ-return, which is GAE over max Q. No target network is needed."""
     steps, own = jax.tree.map(lambda x: x[:-1], batch.steps), batch.own
     logits, best = _judge(network, params, batch.steps.frames)
@@ -83,7 +85,7 @@ def q_lambda_loss(network: ForegroundQ, params: Tree, batch: Batch) -> tuple[Arr
     taken = jnp.take_along_axis(logits[:-1], steps.actions[..., None], -1)[..., 0]
     # In logits, since gradients in values would be as small as Adam's ε.
     loss = jnp.mean((taken - returns / TEMPERATURE) ** 2)
-    return loss, {"loss": loss * TEMPERATURE**2, "value": best.mean()}  # type: ignore[dict-item]
+    return loss, {"loss": loss * TEMPERATURE**2, "value": best.mean()}
 
 
 def _judge(network: ForegroundQ, params: Tree, frames: Array) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Collecting experience: the emulators step on the host, and the policies on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -8,11 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxhint.envs.base import Environments
+from jaxhint.networks.classifier import WIDTH
 from jaxhint.training.acting import Actor
 from jaxhint.training.episodes import Tally
 from jaxhint.training.job import Tree
 from jaxhint.training.population import to_devices
 from jaxhint.training.timing import timed
+
+# Observations and `first` flags [members, E, ...], and the step, to the encoded opening hints.
+Prompt = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 
 class Trajectory(NamedTuple):
@@ -29,27 +33,39 @@ class Trajectory(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     starts: np.ndarray  # which saved start the episode began from
+    hints: np.ndarray | None = None  # the encoded hint that the policy read, if it reads any
 
 
 class Rollout:
     """A pool of environments in mid-play.
 
     A `segment` [members] above 0 ends the learner's episodes at that length; the game goes on.
+    With a `prompt`, each episode opens with a hint, which the policy reads throughout.
     """
 
     def __init__(
-        self, envs: Environments, observation: np.ndarray, actor: Actor, segment: ArrayLike = 0
+        self,
+        envs: Environments,
+        observation: np.ndarray,
+        actor: Actor,
+        segment: ArrayLike = 0,
+        prompt: Prompt | None = None,
     ) -> None:
         self.envs, self.actor, self.tally = envs, actor, Tally(*actor.shape)
         self._observation = observation
         self._age = np.zeros(len(observation), np.int32)
         self._segment = np.repeat(np.broadcast_to(segment, actor.shape[0]), actor.shape[1])
+        self._prompt = prompt
+        if prompt:
+            actor.hints = np.zeros((*actor.shape, WIDTH), np.float32)
 
     @timed("acting")
     def collect(self, params: Tree, length: int) -> Trajectory:
-        actor, rows, cut_values = self.actor, [], {}
+        actor, rows, cut_values, heard = self.actor, [], {}, []
         for t in range(length):
             first, carry = self._age == 0, actor.carry
+            if self._prompt:
+                heard.append(self._hear(self._prompt, first))
             decision = actor.act(params, self._observation, first)
             chosen = np.asarray(decision.actions).ravel()
             with timed("emulation"):
@@ -77,8 +93,16 @@ class Rollout:
             next_values[:, t] = np.where(truncated[:, t], cut, next_values[:, t])
         return Trajectory(
             observations, first, carries, actions, log_probs, values, next_values,
-            rewards, terminated, truncated, starts,
+            rewards, terminated, truncated, starts, np.stack(heard, 1) if heard else None,
         )  # fmt: skip
+
+    def _hear(self, prompt: Prompt, first: np.ndarray) -> np.ndarray:
+        actor = self.actor
+        assert actor.hints is not None
+        seen, opening = (self._by_member([x])[:, 0] for x in (self._observation, first))
+        written = prompt(seen, opening, int(actor.step[0]))
+        actor.hints = np.where(opening[..., None], written, actor.hints)
+        return actor.hints
 
     def _by_member(self, steps: Sequence[np.ndarray]) -> np.ndarray:
         return np.stack([x.reshape(*self.actor.shape, *x.shape[1:]) for x in steps], axis=1)
@@ -88,6 +112,7 @@ class Rollout:
             "envs": self.envs.snapshot(),
             "age": self._age,
             "carry": self.actor.carry,
+            "hints": self.actor.hints,
             "running": self.tally.running,
         }
 
@@ -95,4 +120,4 @@ class Rollout:
         """Only for a back end that saves its state; on any other, the episodes start afresh."""
         self._observation = self.envs.restore(state["envs"])
         self._age, self.tally.running = state["age"].copy(), state["running"].copy()
-        self.actor.carry = to_devices(state["carry"])
+        self.actor.carry, self.actor.hints = to_devices(state["carry"]), state["hints"]

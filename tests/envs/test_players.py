@@ -53,6 +53,15 @@ def test_frames_and_ram_are_those_of_uninterrupted_play():
         np.testing.assert_array_equal(result["observation"], frames[-3:])
 
 
+def test_a_repeat_is_that_many_steps_and_stops_at_the_episodes_end():
+    start = POWER_ON._replace(goal=Goal((Condition(Y, 0, 200),)))
+    single = play([start], PUBLISHED, [DOWN] * 15)
+    (end,) = np.flatnonzero(single["reached"])
+    for repeat in (2, 3, 5):
+        held = play([start], PUBLISHED._replace(repeat=repeat), [DOWN] * -(-end // repeat))
+        np.testing.assert_array_equal(held, single[[*range(0, end, repeat), end]])
+
+
 def test_the_goal_pays_and_the_next_episode_has_a_fresh_screen():
     start = POWER_ON._replace(goal=Goal((Condition(Y, 0, 200),)))
     history = play([start], FIXED, [DOWN] * 10, frame_stack=2)

@@ -11,6 +11,7 @@ import jaxhint
 from jaxhint import signals
 from jaxhint.cli import main
 from jaxhint.experiments import hints
+from jaxhint.networks.policy import Observations
 from jaxhint.settings import Settings, flatten
 from jaxhint.sweep import workspace
 from jaxhint.sweep.config import Run
@@ -103,6 +104,23 @@ def test_ssi_runs_from_saved_starts_and_the_peer_term_changes_it(small, short_ta
     summary = jaxhint.train("ssi-noise", small | changes | {"ssi.noise": 0.5}, out=tmp_path)
     assert differ(*policies(tmp_path, summary))
     assert len(list(tmp_path.glob("models/SSI-*"))) == 2
+
+
+@pytest.mark.parametrize("tasks", ["power-on.toml", "saved.toml"])
+def test_a_frozen_reader_is_the_ssi_policy_given_its_tasks_hint(
+    small, short_tasks, tasks, tmp_path
+):
+    changes = {"tasks": str(short_tasks / tasks), "hints": [1, 2], "ssi.reads_hint": True}
+    summary = jaxhint.train("ssi-zero-shot", small | changes, out=tmp_path)
+    reader = jaxhint.load_policy(next(tmp_path.glob("models/SSI-*")))
+    frames = np.random.default_rng(0).integers(256, size=(1, 1, 84, 84), dtype=np.uint8)
+    inputs = np.zeros((1, 128)), Observations(frames), np.zeros((1, 1), bool)
+    for member in summary["members"]:
+        hint = jaxhint.load_classifier(tmp_path).encode([member["hint"]])
+        told = jaxhint.load_policy(tmp_path / f"policies/{member['id']}.npz")
+        expected = reader.policy.unroll(reader.params, *inputs, hint)[1][0]
+        np.testing.assert_allclose(told(frames)[0], expected, atol=1e-6)
+    assert differ(*policies(tmp_path, summary))
 
 
 def test_published_starts_and_pairs_need_no_decoder(small, learn_data, tmp_path):
