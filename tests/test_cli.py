@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import jaxhint
+from jaxhint import runtime
 from jaxhint.cli import main
 from jaxhint.settings import flatten
 
@@ -87,3 +88,11 @@ def test_bench_measures_each_size(tiny, tmp_path):
     assert min(row["steps_per_second"], row["compile_seconds"], row["peak_memory_mb"]) > 0
     assert json.loads((tmp_path / "bench.json").read_text()) == figures
     assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(runtime.cores() < 2, reason="needs a core for each process")
+def test_bench_divides_members_among_processes_as_a_run_does(tiny, tmp_path):
+    small = flatten(tiny) | {"run.parallel": 2}
+    (row,) = jaxhint.bench("ppo-classic", small, members=[2], seconds=0.3, out=tmp_path)["rows"]
+    assert (row["processes"], row["members"], row["population"]) == (2, 2, 1)
+    assert sum(row["shares"].values()) == pytest.approx(1) and row["steps_per_second"] > 0

@@ -14,6 +14,7 @@ import numpy as np
 from jaxhint.report import curves, statistics
 from jaxhint.report.curves import Curve
 from jaxhint.report.statistics import Estimate, Sizes
+from jaxhint.settings import Settings, as_flat
 from jaxhint.sweep.results import Result, RunResults
 
 Item = TypeVar("Item")
@@ -155,9 +156,11 @@ def gather(runs: Sequence[RunResults]) -> list[Arm]:
 def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value], Result]]:
     """Each member with its settings. Of copies in several folders, the furthest is kept."""
     kept: dict[Hashable, tuple[dict[str, Value], Result]] = {}
+    examples = [m for run in runs for m in {m.method: m for m in run.members}.values()]
     for run, contents in zip(runs, _contents(runs), strict=True):
         for same in group_by(run.members, lambda member: id(member.settings)).values():
-            table = {k: contents.get(k, plain(v)) for k, v in same[0].settings.items()}
+            values = _with_later_settings(same[0], examples)
+            table = {k: contents.get(k, plain(v)) for k, v in values.items()}
             table["tasks"] = contents["tasks"]
             settings = frozenset(table.items())
             for member in same:
@@ -165,6 +168,13 @@ def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value]
                 if key not in kept or _progress(member) > _progress(kept[key][1]):
                     kept[key] = table, member
     return list(kept.values())
+
+
+def _with_later_settings(member: Result, others: Sequence[Result]) -> dict[str, Any]:
+    """A folder from before a setting existed ran with its default, so it pools with later ones."""
+    kind = member.method, member.settings["experiment"]
+    read = {k for m in others if (m.method, m.settings["experiment"]) == kind for k in m.settings}
+    return {k: v for k, v in as_flat(Settings()).items() if k in read} | dict(member.settings)
 
 
 def _progress(member: Result) -> tuple[bool, int]:

@@ -66,6 +66,10 @@ def measure(config: str | Path, overrides: Mapping[str, Any], size: int, seconds
 
 
 def serve(connection: Connection) -> None:
+    """Time share `part` of `parts`. With 0 parts, first reply with the cores to divide among.
+
+    It then sends None before each timing, waits to be let go, and ends by sending its figures.
+    """
     config, overrides, size, seconds, part, parts = connection.recv()
     runtime.prepare()
     study = load_study(config, overrides)

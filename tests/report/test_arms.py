@@ -35,6 +35,12 @@ def test_folders_pool_only_what_is_alike(make_run):
     assert list(sizes(first, make_run([{}], "other-goal", goal=1)).values()) == [2, 1]
 
 
+def test_a_folder_from_before_a_setting_existed_has_its_default(make_run):
+    older = make_run([{"ignores": ["ssi.reads_hint"]}], "older")
+    newer = make_run([{}, {"seed": 1}, {"settings": {"ssi.reads_hint": True}}], "newer")
+    assert sizes(older, newer) == {"ssi ssi.reads_hint=false": 2, "ssi ssi.reads_hint=true": 1}
+
+
 def test_files_are_known_by_their_content(make_run):
     def run(seed, path, checksum):
         checksums = {"initial_policy": checksum}

@@ -5,6 +5,7 @@ import optax
 import pytest
 
 from jaxhint.envs.base import Step
+from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
 from jaxhint.networks.policy import Observations
 from jaxhint.settings import Settings
@@ -82,6 +83,22 @@ def test_the_ratio_is_one_before_the_first_step_across_episode_ends(recall, size
     # Sharp weights make any slip in the carry show.
     job.weights = with_moments(jax.tree.map(lambda x: 20 * x, job.weights.params))
     assert [abs(job.advance()["kl"][0]) < 1e-6 for _ in range(2)] == [True, True]
+
+
+def test_a_reader_keeps_a_hint_for_its_episode_and_replays_it_in_the_update():
+    def prompt(observations, first, step):
+        return np.full((*first.shape, 128), 1 + step, np.float32)
+
+    network = {"channels": [4, 4, 4], "dense": 8}
+    own = {"envs": 2, "rollout": 8, "epochs": 1, "minibatches": 2, "learning_rate": 0}
+    task = Task("anywhere", "montezuma_revenge", (), None, None)
+    reader = Member("SSI", 0, Settings(network=network, ppo=own), task)
+    job = PPOJob([reader], ppo.Variation(segment=3, prompt=prompt))
+    job.weights = with_moments(jax.tree.map(lambda x: 3 * x, job.weights.params))
+    trajectory = job.collect()
+    assert trajectory.hints[0, :, 0, 0].tolist() == [1, 1, 1, 4, 4, 4, 7, 7]
+    assert abs(job.learn(trajectory)["kl"][0]) < 1e-6
+    assert job.learn(trajectory._replace(hints=trajectory.hints[:, ::-1]))["kl"][0] > 1e-5
 
 
 def test_every_step_counted_is_a_real_one():
