@@ -14,7 +14,6 @@ import numpy as np
 from jaxhint.report import curves, statistics
 from jaxhint.report.curves import Curve
 from jaxhint.report.statistics import Estimate, Sizes
-from jaxhint.settings import Settings, as_flat
 from jaxhint.sweep.results import Result, RunResults
 
 Item = TypeVar("Item")
@@ -137,7 +136,7 @@ def gather(runs: Sequence[RunResults]) -> list[Arm]:
     """Every arm, by game and then method. Members are pooled only if all their settings agree."""
     arms = []
     for game, members in group_by(_distinct_members(runs), lambda m: m[0]["env"]).items():
-        alike = group_by(members, lambda m: (m[1].method, *m[0].items())).values()
+        alike = group_by(members, lambda m: (m[1].method, frozenset(m[0].items()))).values()
         tables = [group[0][0] for group in alike]
         items = group_by({item for table in tables for item in table.items()}, lambda i: i[0])
         found = [
@@ -156,11 +155,9 @@ def gather(runs: Sequence[RunResults]) -> list[Arm]:
 def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value], Result]]:
     """Each member with its settings. Of copies in several folders, the furthest is kept."""
     kept: dict[Hashable, tuple[dict[str, Value], Result]] = {}
-    examples = [m for run in runs for m in {m.method: m for m in run.members}.values()]
     for run, contents in zip(runs, _contents(runs), strict=True):
         for same in group_by(run.members, lambda member: id(member.settings)).values():
-            values = _with_later_settings(same[0], examples)
-            table = {k: contents.get(k, plain(v)) for k, v in values.items()}
+            table = {k: contents.get(k, plain(v)) for k, v in same[0].settings.items()}
             table["tasks"] = contents["tasks"]
             settings = frozenset(table.items())
             for member in same:
@@ -168,13 +165,6 @@ def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value]
                 if key not in kept or _progress(member) > _progress(kept[key][1]):
                     kept[key] = table, member
     return list(kept.values())
-
-
-def _with_later_settings(member: Result, others: Sequence[Result]) -> dict[str, Any]:
-    """A folder from before a setting existed ran with its default, so it pools with later ones."""
-    kind = member.method, member.settings["experiment"]
-    read = {k for m in others if (m.method, m.settings["experiment"]) == kind for k in m.settings}
-    return {k: v for k, v in as_flat(Settings()).items() if k in read} | dict(member.settings)
 
 
 def _progress(member: Result) -> tuple[bool, int]:

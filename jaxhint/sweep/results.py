@@ -15,6 +15,8 @@ from jaxhint.sweep.history import History
 
 FORMAT = 1
 MANIFEST = "run.json"
+# Settings that older folders lack, with the value that their members ran with.
+_ADDED = {"ssi.reads_hint": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,15 +149,21 @@ def read_run(folder: str | Path) -> RunResults:
         seconds += history.seconds
         for position, curve in enumerate(history.curves()):
             progress[wave[position]] = curve, None if returns is None else returns[position]
-    members = []
+    members, tables = [], list(map(_with_added, manifest["settings"]))
     for index, entry in enumerate(manifest["members"]):
         task = {} if entry["task"] is None else manifest["tasks"][entry["task"]]
         named = entry["id"], entry["method"], entry["seed"], task.get("name"), entry["hint"]
-        settings = manifest["settings"][entry["settings"]]
+        settings = tables[entry["settings"]]
         members.append(
             Result(*named, task.get("source"), settings, *progress.get(index, ({}, None)))
         )
     return RunResults(folder, manifest, tuple(members), seconds)
+
+
+def _with_added(table: dict[str, Any]) -> dict[str, Any]:
+    """So that a report pools an older folder's members with their like in a newer one."""
+    read = {key.partition(".")[0] for key in table}
+    return table | {k: table.get(k, v) for k, v in _ADDED.items() if k.partition(".")[0] in read}
 
 
 def model_notes(folder: Path) -> list[dict[str, Any]]:
