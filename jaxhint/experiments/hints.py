@@ -82,8 +82,10 @@ def _ssi_job(pupils: Sequence[Member], workspace: Workspace) -> PPOJob:
 
     segment = 0 if starts else [pupil.settings.ssi.segment for pupil in pupils]
     initial = [initial_policy(pupil) for pupil in pupils]
-    voice = (None, narrator.prompt) if settings.ssi.reads_hint else (narrator.narrate, None)
-    return PPOJob(pupils, Variation(stages, initial, starts, segment, *voice))
+    variation = Variation(stages, initial, starts, segment)
+    if settings.ssi.reads_hint:
+        return PPOJob(pupils, variation._replace(prompt=narrator.prompt))
+    return PPOJob(pupils, variation._replace(narrate=narrator.narrate))
 
 
 def _prepare(members: Sequence[Member], workspace: Workspace) -> dict[Member, Agent]:

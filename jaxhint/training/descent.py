@@ -1,15 +1,16 @@
 """One step of Adam, for PPO and for supervised fitting alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
-from jaxhint.training.job import Tree
+from jaxhint.training.job import Metrics, Tree
 from jaxhint.training.population import over_members
 
 _B1, _B2, _EPSILON = 0.9, 0.999, 1e-5
@@ -47,6 +48,12 @@ def descend(
     clipped = jax.vmap(optax.tree.scale)(jnp.minimum(1, size.max_gradient_norm / norm), gradients)
     moments = jax.lax.optimization_barrier(jax.vmap(_ADAM.update)(clipped, weights.moments)[1])
     return Weights(jax.vmap(_move)(weights.params, moments, size.learning_rate), moments), metrics
+
+
+def mean_metrics(history: Sequence[dict[str, Array]]) -> Metrics:
+    """Each member's means over several steps, fetched from the device at once."""
+    rows = jax.device_get(history)
+    return {name: np.mean([row[name] for row in rows], 0) for name in rows[0]}
 
 
 def _gradients(

@@ -15,7 +15,7 @@ from jaxhint.networks.classifier import WIDTH
 from jaxhint.networks.policy import Observations, Policy
 from jaxhint.settings import Settings
 from jaxhint.training.acting import Actor, evaluate_policy, initial_params
-from jaxhint.training.descent import StepSize, Weights, descend, with_moments
+from jaxhint.training.descent import StepSize, Weights, descend, mean_metrics, with_moments
 from jaxhint.training.episodes import open_environments
 from jaxhint.training.job import Evaluation, Metrics, Tree
 from jaxhint.training.member import Member, keys, stack
@@ -196,9 +196,7 @@ class PPOJob:
             self.weights, metrics = _descend_through(self.policy, self.weights, size, minibatches)
             history.append(metrics)
         self.steps += batch
-        history = jax.device_get(history)
-        means = {name: np.mean([row[name] for row in history], 0) for name in history[0]}
-        return self.rollout.tally.flush() | means
+        return self.rollout.tally.flush() | mean_metrics(history)
 
     @timed("rewards")
     def _prepare(self, trajectory: Trajectory, update: int) -> Samples:

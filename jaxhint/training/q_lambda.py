@@ -14,7 +14,7 @@ from jaxhint.losses.ppo import gae
 from jaxhint.networks.foreground import SIDE, TEMPERATURE, ForegroundQ, coarsen
 from jaxhint.networks.policy import Observations
 from jaxhint.training.acting import evaluate_policy
-from jaxhint.training.descent import StepSize, Weights, descend, with_moments
+from jaxhint.training.descent import StepSize, Weights, descend, mean_metrics, with_moments
 from jaxhint.training.episodes import Tally, open_environments
 from jaxhint.training.exploration import Bursts, Sights
 from jaxhint.training.job import Evaluation, Metrics, Tree
@@ -196,9 +196,7 @@ class QLambdaJob:
             self._play()
             history.append(self._learn())
             self.steps += self._shared.envs * self._shared.repeat
-        history = jax.device_get(history)
-        means = {name: np.mean([row[name] for row in history], 0) for name in history[0]}
-        return self._tally.flush() | means
+        return self._tally.flush() | mean_metrics(history)
 
     def _play(self) -> None:
         actions = self._bursts.actions

@@ -99,7 +99,8 @@ class Rollout:
     def _hear(self, prompt: Prompt, first: np.ndarray) -> np.ndarray:
         actor = self.actor
         assert actor.hints is not None
-        seen, opening = (self._by_member([x])[:, 0] for x in (self._observation, first))
+        seen = self._observation.reshape(*actor.shape, *self._observation.shape[1:])
+        opening = first.reshape(actor.shape)
         written = prompt(seen, opening, int(actor.step[0]))
         actor.hints = np.where(opening[..., None], written, actor.hints)
         return actor.hints
