@@ -17,6 +17,9 @@ _CONSTRUCTORS = {
     "numpy.ndarray": None,
     "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0),
     "numpy.core.multiarray.scalar": lambda dtype, data: np.frombuffer(data, dtype)[0],
+    "numpy.core.numeric._frombuffer": lambda data, dtype, shape, order: np.frombuffer(
+        data, dtype
+    ).reshape(shape, order=order),
     "numpy.dtype": np.dtype,
     "_codecs.encode": lambda text, _: codecs.encode(text, "latin1"),
 }

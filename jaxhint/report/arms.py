@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,12 +16,12 @@ from jaxhint.report.curves import Curve
 from jaxhint.report.statistics import Estimate, Sizes
 from jaxhint.sweep.results import Result, RunResults
 
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 Value = str | float
 
 
-def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def group_by[Item, Key: Hashable](
+    items: Iterable[Item], key: Callable[[Item], Key]
+) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -71,7 +71,7 @@ class Arm:
     def only(self, members: Sequence[Result]) -> Self:
         return dataclasses.replace(self, members=members)
 
-    def split(self, key: Callable[[Result], Key]) -> dict[Key, Self]:
+    def split[Key: Hashable](self, key: Callable[[Result], Key]) -> dict[Key, Self]:
         return {name: self.only(part) for name, part in group_by(self.members, key).items()}
 
     @functools.cached_property

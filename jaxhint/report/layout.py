@@ -48,12 +48,12 @@ def grid(
     note = _left_out(panels)
     foot = _LINE * (key_rows + bool(note)) + 0.15
     size = np.array([columns * cell_width, rows * cell_height + foot])
-    figure = Figure(figsize=tuple(size))
+    figure = Figure(figsize=(size[0], size[1]))
     placed = []
     first: dict[tuple[str, str], Axes] = {}
     for i, (panel, title) in enumerate(zip(shown, titles, strict=True)):
         corner = i % columns * cell_width + left, size[1] - (i // columns + 1) * cell_height + below
-        axes = figure.add_axes(tuple(np.ravel([corner, (width, height)] / size)))
+        axes = figure.add_axes(np.ravel([corner, (width, height)] / size).tolist())
         if (leader := first.setdefault((panel.name, panel.arms[0].metric), axes)) is not axes:
             getattr(axes, share)(leader)
         axes.set_title("\n".join(title), y=1)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -18,8 +17,6 @@ from jaxhint.sweep.config import Run
 from jaxhint.sweep.history import History
 from jaxhint.sweep.waves import threads_for
 from jaxhint.training.job import Job
-
-T = TypeVar("T")
 
 
 class Stage:
@@ -38,7 +35,7 @@ class Stage:
             miniters=1,
         )
 
-    def each(self, work: Callable[[T], None], items: Sequence[T], at_once: int = 0) -> None:
+    def each[T](self, work: Callable[[T], None], items: Sequence[T], at_once: int = 0) -> None:
         """Work through the items in threads. XLA and the emulators release the GIL.
 
         If one fails, the others save and stop, and its error is raised.

@@ -56,7 +56,7 @@ def record(
     driver: tuple[Policy, Tree] | None = None,
 ) -> None:
     """Save the expert's sampled actions on its own play, or, for DAgger, on the `driver`'s."""
-    labels, expert_params = np.zeros(0), expert.repeated(len(members))
+    labels, expert_params = np.zeros(0, int), expert.repeated(len(members))
 
     def make_act(count: int) -> Act:
         label = Actor(expert.policy, keys(members, f"{purpose} labels"), count).bound_to(

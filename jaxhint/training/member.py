@@ -3,15 +3,12 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import jax
 import numpy as np
 
 from jaxhint.envs.tasks import Task
 from jaxhint.settings import Settings
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ def keys(members: Sequence[Member], purpose: str) -> np.ndarray:
     return np.stack([m.rng(purpose).integers(2**32, size=2, dtype=np.uint32) for m in members])
 
 
-def stack(members: Sequence[Member], build: Callable[[Member], T]) -> T:
+def stack[T](members: Sequence[Member], build: Callable[[Member], T]) -> T:
     """Each member's pytree, along a leading member axis. Python floats become float32."""
 
     def join(*leaves: object) -> np.ndarray:

@@ -12,7 +12,7 @@ from jaxhint.errors import InputError
 CONTENT = {0: [np.arange(5, dtype=np.uint8), "hint", np.float32(1.5)]}
 
 
-@pytest.mark.parametrize("protocol", [2, 3, 4])
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
 def test_arrays_and_plain_data_load(tmp_path, protocol):
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(CONTENT, protocol))
     np.testing.assert_equal(read_pickle(tmp_path / "a.pkl", limit_mb=1), CONTENT)

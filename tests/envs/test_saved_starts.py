@@ -172,7 +172,7 @@ def test_workers_outlast_signals_to_the_group_but_not_their_parent(tmp_path):
         try:
             assert int(parent.stdout.readline()) > 84 * 84
             (worker,) = psutil.Process(parent.pid).children()
-            if sys.platform == "linux":
+            if hasattr(os, "memfd_create"):
                 assert "/memfd:jaxhint (deleted)" in Path(f"/proc/{worker.pid}/maps").read_text()
         finally:
             parent.send_signal(signal.SIGKILL)

@@ -75,7 +75,7 @@ def _equip(ram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     elif room == rooms.FIRST_ROOM:
         keys = int(not ram[rooms.OBJECT])  # as in play from power-on
     else:
-        keys = rng.choice([0, 0, 1, 2])
+        keys = int(rng.choice([0, 0, 1, 2]))
     nearly_dark = room in _ABOVE_THE_DARK and (y < rooms.CORRIDOR_Y or rng.random() < 0.5)
     torch = room > rooms.TREASURE_ROOM or nearly_dark
     equipped = ram.copy()
