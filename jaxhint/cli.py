@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import jaxhint
 from jaxhint.errors import InputError, unknown
+from jaxhint.messages import say, warn
 
 Arguments = argparse.Namespace
 _DATA = "a folder with the public LEARN files; by default the bundled data is used"
@@ -26,7 +27,7 @@ def _train(arguments: Arguments) -> None:
     overrides = parse_overrides(arguments.rest)
     load_study(arguments.config, overrides)  # a typo need not wait for JAX to load
     if arguments.dry_run:
-        print(jaxhint.dry_run(arguments.config, overrides, out=arguments.out))
+        say(jaxhint.dry_run(arguments.config, overrides, out=arguments.out))
     elif not arguments.out:
         raise InputError("--out DIR is required")
     else:
@@ -34,7 +35,7 @@ def _train(arguments: Arguments) -> None:
             arguments.config, overrides, out=arguments.out, cluster=arguments.cluster
         )
         speed = summary["steps_per_second"]
-        print(f"Results are in {arguments.out}" + (f" ({speed:,.0f} steps/s)" if speed else ""))
+        say(f"Results are in {arguments.out}" + (f" ({speed:,.0f} steps/s)" if speed else ""))
 
 
 def _presets(_: Arguments) -> None:
@@ -42,11 +43,11 @@ def _presets(_: Arguments) -> None:
 
     for name in presets():
         first_line = (PRESETS / f"{name}.toml").read_text(encoding="utf-8").partition("\n")[0]
-        print(f"{name:22} {first_line.removeprefix('# ')}")
+        say(f"{name:22} {first_line.removeprefix('# ')}")
 
 
 def _report(arguments: Arguments) -> None:
-    print(jaxhint.write_report(arguments.rest, arguments.out, baseline=arguments.baseline))
+    say(jaxhint.write_report(arguments.rest, arguments.out, baseline=arguments.baseline))
 
 
 def _evaluate(arguments: Arguments) -> None:
@@ -56,16 +57,15 @@ def _evaluate(arguments: Arguments) -> None:
         rate = row["success_rate"]
         outcome = f"return {row['mean_return']:.2f}" if rate is None else f"success {rate:.1%}"
         played = f"length {row['mean_length']:.0f}  over {row['episodes']} episodes"
-        print(f"{row['id']}  {outcome}  {played}")
+        say(f"{row['id']}  {outcome}  {played}")
 
 
 def _tasks(arguments: Arguments) -> None:
-    selection = arguments.rest[0] if len(arguments.rest) == 1 else arguments.rest
-    for task in jaxhint.tasks(selection, arguments.data, arguments.out):
+    for task in jaxhint.tasks(arguments.rest, arguments.data, arguments.out):
         start = "power-on" if task.start is None else f"{task.source} start"
-        print(f"{task.name}: {task.game}, {start}, goal {task.goal}")
+        say(f"{task.name}: {task.game}, {start}, goal {task.goal}")
         for number, hint in enumerate(task.hints, start=1):
-            print(f"  {number}. {hint}")
+            say(f"  {number}. {hint}")
 
 
 def _start(arguments: Arguments) -> None:
@@ -76,13 +76,13 @@ def _start(arguments: Arguments) -> None:
         arguments.game, actions, arguments.out, arguments.frame_skip, arguments.start
     )
     named = MONTEZUMA_ADDRESSES.items() if arguments.game == MONTEZUMA else ()
-    print(", ".join([f"Saved {arguments.out}", *(f"{name} {ram[at]}" for name, at in named)]))
+    say(", ".join([f"Saved {arguments.out}", *(f"{name} {ram[at]}" for name, at in named)]))
 
 
 def _hint(arguments: Arguments) -> None:
     options = arguments.model, arguments.data, arguments.samples, arguments.seed, arguments.out
     greedy, *sampled = jaxhint.hint(arguments.state, *options)
-    print("\n".join([f"greedy:  {greedy}", *(f"sampled: {hint}" for hint in sampled)]))
+    say("\n".join([f"greedy:  {greedy}", *(f"sampled: {hint}" for hint in sampled)]))
 
 
 def _score(arguments: Arguments) -> None:
@@ -90,15 +90,15 @@ def _score(arguments: Arguments) -> None:
     relevance, unknown_words = jaxhint.score(
         arguments.sentence, actions, arguments.model, arguments.data
     )
-    print(f"R = {relevance:.3f}")
+    say(f"R = {relevance:.3f}")
     if unknown_words:
-        print(f"R does not know: {', '.join(unknown_words)}")
+        say(f"R does not know: {', '.join(unknown_words)}")
 
 
 def _data(arguments: Arguments) -> None:
     from jaxhint.files import user_path
 
-    print(jaxhint.fetch_learn(user_path(arguments.out) if arguments.out else None))
+    say(jaxhint.fetch_learn(user_path(arguments.out) if arguments.out else None))
 
 
 def _bench(arguments: Arguments) -> None:
@@ -205,13 +205,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 2)
     except KeyboardInterrupt:
         return _fail("stopped" + "; the same command resumes" * (words[0] == "train"), 130)
-    except BrokenPipeError:
-        return 1
     except OSError as error:
         return _fail(error, 1)
     return 0
 
 
 def _fail(reason: object, status: int) -> int:
-    print("jaxhint:", " ".join(str(reason).splitlines()), file=sys.stderr)
+    warn(" ".join(str(reason).splitlines()))
     return status

@@ -1,16 +1,18 @@
 """The error that blames the input, not the program."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class InputError(ValueError):
     """Bad input. The command line prints the message on one line and exits with status 2."""
 
 
-def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+def unknown(
+    kind: str, name: str, choices: Iterable[str], simplify: Callable[[str], str] = str.lower
+) -> InputError:
     """The error for a misspelt name, which offers the nearest valid one."""
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(name.lower()[:200], by_lower_case, n=1, cutoff=0)
-    advice = f"; did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    simplified = {simplify(choice): choice for choice in choices}
+    nearest = difflib.get_close_matches(simplify(name[:200]), simplified, n=1, cutoff=0)
+    advice = f"; did you mean {simplified[nearest[0]]!r}?" if nearest else ""
     return InputError(f"unknown {kind} {name!r}{advice}")

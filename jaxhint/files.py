@@ -1,12 +1,14 @@
 """Reading users' files, writing ours whole or not at all, and the cache folder."""
 
+import functools
 import hashlib
 import json
 import os
+import stat
 import tomllib
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from jaxhint.errors import InputError
+from jaxhint.messages import warn
 from jaxhint.signals import check_stop
 
 MEGABYTE = 2**20
@@ -32,9 +35,13 @@ def cache_dir() -> Path:
 
 def check_size(path: Path, limit_mb: int) -> None:
     """Refuse anything but a regular file within the limit."""
-    if not path.is_file():
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        status = None
+    if status is None or not stat.S_ISREG(status.st_mode):
         raise InputError(f"{path}: no such file")
-    if path.stat().st_size > limit_mb * MEGABYTE:
+    if status.st_size > limit_mb * MEGABYTE:
         raise InputError(f"{path}: larger than the limit of {limit_mb} MB")
 
 
@@ -72,7 +79,33 @@ def atomic(path: Path) -> Iterator[Path]:
             error.filename = str(path)
         raise
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def listing(folder: Path) -> list[Path]:
+    """What a folder holds, if it exists. Unlike `glob`, this takes no I/O error for emptiness."""
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def set_aside(path: Path, folder: Path) -> None:
+    """Move something damaged out of the way, so that its owner can still look at it."""
+    path.rename(folder / f"damaged-{uuid.uuid4().hex[:6]}-{path.name}")
+
+
+@contextmanager
+def caching() -> Iterator[None]:
+    """Around a write to the cache, which a run can do without."""
+    try:
+        yield
+    except (OSError, InputError) as error:
+        _warn_once(f"the cache is not kept up: {getattr(error, 'strerror', error)}")
+
+
+_warn_once = functools.cache(warn)
 
 
 def locked(path: Path) -> AbstractContextManager[object]:

@@ -1,13 +1,26 @@
 """Typed records for what users write, with errors that name the place and the cause."""
 
+import os
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from jaxhint.errors import InputError, unknown
 
+_LONGEST_LIST = 1_000_000  # past every limit, so a vast range is refused without being listed
+
+
+def builtin(value: Any) -> Any:
+    """numpy's numbers and arrays, ranges and paths, as Python's numbers, lists and strings."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | tuple | range):
+        return list(map(builtin, value[:_LONGEST_LIST]))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
 
 def _whole(value: Any) -> Any:
+    value = builtin(value)
     # TOML reads 5e5 as a float.
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
@@ -15,7 +28,7 @@ def _whole(value: Any) -> Any:
 Whole = Annotated[int, Field(strict=True), BeforeValidator(_whole)]
 Natural = Annotated[Whole, Field(ge=0, lt=2**31)]
 Count = Annotated[Whole, Field(ge=1, lt=2**31)]
-Real = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Real = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(builtin)]
 Weight = Annotated[Real, Field(ge=0)]
 Positive = Annotated[Real, Field(gt=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]

@@ -25,6 +25,10 @@ class Network(Record):
     dtype: Literal["float32", "bfloat16"] = "float32"
     """Precision of the convolutions and the dense layer. Weights are always float32."""
 
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        return () if self.torso == "auto" else (self.torso,)
+
 
 class Atari(Record):
     frame_stack: Annotated[Count, Field(le=16)] = 1
@@ -33,10 +37,18 @@ class Atari(Record):
     """Frames for which EnvPool holds an action."""
     sticky_actions: Fraction = 0.0
     """Chance that EnvPool repeats the previous frame's action."""
-    noop_max: Count = 30
-    """EnvPool idles for up to this many frames after a reset."""
+    noop_max: Natural = 30
+    """EnvPool opens a game with up to this many idle frames, and always with one."""
     episodic_life: bool = True
     """In whole games, a lost life ends the learner's episode. Scores still cover whole games."""
+    fire_reset: bool = True
+    """In whole games, FIRE is pressed before each of the learner's episodes, if the game has it."""
+    full_action_space: bool = False
+    """In whole games, all 18 actions in place of the game's minimal set. Tasks always have 18."""
+    clip_rewards: bool = True
+    """In whole games, the learner gets each reward's sign. Scores are never clipped."""
+    max_frames: Count = 108_000
+    """A whole game is cut after this many frames, at any frame skip."""
 
 
 class SavedStart(Record):
@@ -140,7 +152,7 @@ class Shaping(Record):
 
 class SSI(Record):
     steps: Count = 500_000
-    """Agent steps of SSI. Unless set, it is cut to the `steps` that a study starts with."""
+    """Agent steps of SSI. Unless set, it is cut to `steps`."""
     segment: Count = 40
     """On EnvPool, H writes a new hint after this many steps."""
     hints: Literal["decoder", "published"] = "decoder"
@@ -176,6 +188,8 @@ class Decoder(Record):
 class Cloning(Record):
     demonstrations: str | None = None
     """An `.npz` file or a Minari dataset; unset means that a PPO expert is trained and recorded."""
+    lossy_frames: bool = False
+    """Accept a Minari dataset whose frames were stored as JPEG."""
     expert: str | None = None
     """A saved policy to use as the expert, instead of training one."""
     expert_score: Real | None = None
@@ -216,6 +230,8 @@ class Settings(Record):
     """ξ, the weight of the peer term."""
     eval_episodes: Annotated[Count, Field(le=100_000)] = 32
     """Fresh episodes played by the final policy."""
+    goal_on_room_change: bool = False
+    """Count a goal on the frame of a room change in which the position is still the old room's."""
     initial_policy: str | None = None
     """A saved policy to start from, instead of random weights."""
     reward_stages: tuple[str, ...] = ()
@@ -232,6 +248,11 @@ class Settings(Record):
     decoder: Decoder = Decoder()
     cloning: Cloning = Cloning()
     co_training: CoTraining = CoTraining()
+
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        """The user's code, each as `module:name`."""
+        return (*self.network.plugins, *self.reward_stages)
 
     @property
     def repeat(self) -> int:

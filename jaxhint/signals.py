@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 stop = threading.Event()
+_deferring = threading.Lock()
 
 
 class Interrupted(KeyboardInterrupt):
@@ -19,10 +20,14 @@ def check_stop() -> None:
 
 @contextmanager
 def deferred_signals() -> Iterator[None]:
-    """Within the block, a signal sets `stop`."""
-    # Only the main thread may set handlers.
+    """Within the block, a signal sets `stop`. Blocks may nest."""
+    if not _deferring.acquire(blocking=False):
+        yield
+        return
+    # Only the main thread may set handlers. Under `nohup`, a hang-up stays ignored.
     main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
+    hang_up = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) == signal.SIG_DFL)
+    numbers = (signal.SIGINT, signal.SIGTERM, *hang_up) if main else ()
     previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
     try:
         yield
@@ -30,3 +35,4 @@ def deferred_signals() -> Iterator[None]:
         stop.clear()
         for number, handler in previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        _deferring.release()

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import jaxhint
-from jaxhint import runtime
+from jaxhint import machine
 from jaxhint.cli import main
 from jaxhint.settings import flatten
 
@@ -90,7 +90,7 @@ def test_bench_measures_each_size(tiny, tmp_path):
     assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.skipif(runtime.cores() < 2, reason="needs a core for each process")
+@pytest.mark.skipif(machine.cores() < 2, reason="needs a core for each process")
 def test_bench_divides_members_among_processes_as_a_run_does(tiny, tmp_path):
     small = flatten(tiny) | {"run.parallel": 2}
     (row,) = jaxhint.bench("ppo-classic", small, members=[2], seconds=0.3, out=tmp_path)["rows"]

@@ -1,21 +1,20 @@
 """`jaxhint bench`."""
 
 import itertools
-import json
 import platform
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import jax
-import psutil
 from pydantic import Field
 
-from jaxhint import runtime
+from jaxhint import machine
 from jaxhint.errors import InputError
 from jaxhint.files import user_path, write_json
+from jaxhint.messages import say
 from jaxhint.report.bench import bench_table, draw_bench
-from jaxhint.schema import Count, Positive, Record
+from jaxhint.schema import Count, Positive, Record, builtin
 from jaxhint.settings import flatten
 from jaxhint.sweep.config import load_study
 from jaxhint.sweep.manifest import versions
@@ -40,12 +39,16 @@ def bench(
 
     Prints a table, writes `bench.json` and `bench.png` in `out`, and returns the figures.
     """
-    overrides = flatten(overrides or {})
+    overrides = {key: builtin(value) for key, value in flatten(overrides or {}).items()}
     settings = load_study(config, overrides).variants[0]
     if settings.experiment != "ppo":
         raise InputError(f"bench times PPO studies, not {settings.experiment}")
     sizes = _Sizes.parse(
-        {"envs": envs or [settings.ppo.envs], "members": members, "seconds": seconds}
+        {
+            "envs": [settings.ppo.envs] if envs is None else builtin(envs),
+            "members": builtin(members),
+            "seconds": seconds,
+        }
     )
     rows = [
         measure(config, overrides | {"ppo.envs": count}, size, sizes.seconds)
@@ -53,13 +56,13 @@ def bench(
     ]
     figures = {
         "config": str(config),
-        "overrides": json.loads(json.dumps(overrides, default=str)),
+        "overrides": overrides,
         # Asked for last, since this process would otherwise hold the accelerator's memory.
         "hardware": _hardware(),
         "versions": versions(),
         "rows": rows,
     }
-    print(bench_table(figures))
+    say(bench_table(figures))
     write_json(user_path(out) / "bench.json", figures)
     draw_bench(figures, user_path(out) / "bench.png")
     return figures
@@ -67,11 +70,11 @@ def bench(
 
 def _hardware() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    lines = cpuinfo.read_text(encoding="utf-8").splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     return {
         "cpu": names[0] if names else platform.processor(),
-        "cores": runtime.cores(),
-        "memory_gb": round(psutil.virtual_memory().total / 2**30),
+        "cores": machine.cores(),
+        "memory_gb": round(machine.memory_bytes() / 2**30),
         "devices": [device.device_kind for device in jax.local_devices()],
     }

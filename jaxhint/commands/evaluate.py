@@ -14,7 +14,8 @@ from jaxhint.files import user_path
 from jaxhint.report.video import Film
 from jaxhint.schema import Count, Record
 from jaxhint.sweep.manifest import members_of
-from jaxhint.sweep.results import read_run
+from jaxhint.sweep.relevance import uses_hint
+from jaxhint.sweep.results import Result, read_run
 from jaxhint.training.acting import evaluate_policy
 from jaxhint.training.member import Member
 from jaxhint.training.models import Agent
@@ -40,23 +41,23 @@ def evaluate(
 
     With `video`, each also gets a GIF in the run's `videos/`.
     """
-    _Options.parse({"episodes": episodes})
+    episodes = _Options.parse({"episodes": episodes}).episodes
     runtime.prepare()
     folder = user_path(run)
     results = read_run(folder)
-    # A failed member's policy is NaN, and an unfinished one's is from before `steps` grew.
+    # A failed member's policy is NaN.
     saved = {
-        result.id: one
+        result.id: (result, one)
         for result, one in zip(results.members, members_of(dict(results.manifest)), strict=True)
         if result.status == "finished" and _policy_path(folder, result.id).is_file()
     }
     if not saved:
         raise InputError(f"{folder}: no member has finished and saved a policy")
-    chosen = {name: one for name, one in saved.items() if name.startswith(member)}
+    chosen = {name: pair for name, pair in saved.items() if name.startswith(member)}
     if not chosen:
         raise unknown("member", member, saved)
     rows = []
-    for name, one in chosen.items():
+    for name, (result, one) in chosen.items():
         agent = Agent.load(_policy_path(folder, name))
         played = evaluate_policy(
             agent.policy, agent.repeated(1), [one], episodes=episodes, purpose="eval command"
@@ -72,15 +73,16 @@ def evaluate(
             }
         )
         if video:
-            film(folder, name, one, folder / "videos" / f"{name}.gif")
+            film(folder, result, one, folder / "videos" / f"{name}.gif")
     return rows
 
 
-def film(folder: Path, name: str, member: Member, path: Path) -> None:
-    """One fresh episode of a member's saved policy, with its hint."""
-    agent = Agent.load(_policy_path(folder, name))
+def film(folder: Path, result: Result, member: Member, path: Path) -> None:
+    """One fresh episode of a member's saved policy, with its hint if it used one."""
+    agent = Agent.load(_policy_path(folder, result.id))
+    hint = member.hint if uses_hint(result.method, result.settings) else None
     played = member.task.name if member.task else member.settings.env
-    reel = Film(member.hint or "", f"{member.method}, {played}, seed {member.seed}")
+    reel = Film(hint or "", f"{member.method}, {played}, seed {member.seed}")
 
     def watch(envs: Environments, observation: np.ndarray, step: Step, _: np.ndarray) -> None:
         # After the last step the screen already shows the next episode.

@@ -1,29 +1,31 @@
 """`jaxhint hint` and `jaxhint score`: looking inside H and R."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from jaxhint import __version__, runtime
+from jaxhint import runtime
 from jaxhint.data.images import frame_from_image
 from jaxhint.data.suites import load_tasks
 from jaxhint.envs.ale import NOOP, Console
 from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.envs.recording import parse_actions
-from jaxhint.envs.tasks import clean_hint, read_start
+from jaxhint.envs.starts import read_start
+from jaxhint.envs.tasks import clean_hint
 from jaxhint.errors import InputError
 from jaxhint.experiments import hints
 from jaxhint.experiments.recipe import M
-from jaxhint.files import cache_dir, user_path
+from jaxhint.files import user_path
 from jaxhint.places import located
 from jaxhint.schema import Natural, Record
 from jaxhint.settings import SSI, Settings
 from jaxhint.signals import deferred_signals
 from jaxhint.sweep.config import Run
-from jaxhint.sweep.manifest import checksums, digest
+from jaxhint.sweep.manifest import checksums
 from jaxhint.sweep.workspace import FolderWorkspace
 from jaxhint.training.models import Classifier, Decoder
 
@@ -54,12 +56,8 @@ def _load(kind: type[M], name: str, obtain: Callable[..., M], model: Location, d
     runtime.prepare()
     if model is None:
         settings = Settings(data=str(user_path(data).resolve()) if data else None)
-        sums = checksums(settings)
-        workspace = FolderWorkspace(
-            cache_dir() / "defaults" / digest(sums, __version__), sums, Run()
-        )
-        with deferred_signals():
-            return obtain(settings, workspace)
+        with deferred_signals(), tempfile.TemporaryDirectory() as scratch:
+            return obtain(settings, FolderWorkspace(Path(scratch), checksums(settings), Run()))
     path = user_path(model)
     found = sorted(path.glob(f"models/{name}-*.npz")) if path.is_dir() else [path]
     if len(found) != 1:
@@ -80,7 +78,8 @@ def hint(
 
     `attention` is a PNG in which to draw where H looked for each word of the first.
     """
-    _Sampling.parse({"samples": samples, "seed": seed})
+    sampling = _Sampling.parse({"samples": samples, "seed": seed})
+    samples, seed = sampling.samples, sampling.seed
     frame, decoder = _frame(state, data), load_decoder(model, data)
     (greedy,), (looks,) = decoder.attend(frame[None])
     if attention:
@@ -92,15 +91,17 @@ def hint(
 
 
 def _frame(state: str | Path, data: Location) -> np.ndarray:
-    path, game = user_path(state), MONTEZUMA
+    path = user_path(state)
     if path.suffix not in ("", ".npy"):
         return frame_from_image(path)
-    start: Any = path.suffix and read_start(path)
-    if not start:
+    if path.suffix:
+        start = read_start(path)
+        console = Console(start.game or MONTEZUMA)
+        console.prepare(start.ram, start.recording)
+    else:
         (task,) = load_tasks([str(state)], user_path(data) if data else None)
-        start, game = task.start, task.game
-    console = Console(game)
-    console.prepare(start)
+        console = Console(task.game)
+        console.prepare(task.start, task.recording)
     console.act(NOOP)
     return console.frame()
 
@@ -114,4 +115,6 @@ def score(
     with located("actions"):
         actions = parse_actions(actions) if isinstance(actions, str) else actions
     classifier = load_classifier(model, data)
-    return Score(classifier(sentence, actions), classifier.vocabulary.unknown_words(sentence))
+    return Score(
+        classifier.relevance(sentence, actions), classifier.vocabulary.unknown_words(sentence)
+    )

@@ -5,11 +5,13 @@
 
 import dataclasses
 import functools
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from jaxhint import files
+from jaxhint.arrays import Damaged, read_arrays, write_arrays
 from jaxhint.envs.ale import Console
 from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.envs.goals import MONTEZUMA
@@ -46,16 +48,16 @@ def render_frames() -> tuple[np.ndarray, np.ndarray]:
     """
     with np.load(ASSET) as asset:
         ram = asset["moment_ram"]
-    cached = files.cache_dir() / "frames" / f"{checksum()[:16]}.npy"
-    if cached.is_file():
-        return np.load(cached), ram
+    cached = files.cache_dir() / "frames" / f"{checksum()[:16]}.npz"
+    with suppress(OSError, Damaged, KeyError):
+        return read_arrays(cached)["frames"], ram
     console = Console(MONTEZUMA)
     frames = np.empty((*ram.shape[:2], FRAME_SIZE, FRAME_SIZE), np.uint8)
     for moment in np.ndindex(ram.shape[:2]):
         console.load_ram(ram[moment])
         frames[moment] = console.frame()
-    with files.atomic(cached) as scratch:
-        np.save(scratch, frames)
+    with files.caching():
+        write_arrays(cached, {"frames": frames})
     return frames, ram
 
 

@@ -1,14 +1,18 @@
-"""Described clips for training H and R, from the public data or the bundled."""
+"""Described clips for training H and R: the public data, a user's own, or the bundled."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from jaxhint import files
 from jaxhint.data import bundled, learn
+from jaxhint.messages import warn
 
 _FRAMES_PER_CLIP = 4
+_HELD_OUT_EVERY = 10  # clips, of a user's own that LEARN's split does not divide
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,26 +27,59 @@ class Corpus:
 
 
 def described_actions(data: str | None) -> tuple[Corpus, Corpus]:
-    """Training and held-out sentences. Of the public data, the pyramid's left side is held out."""
+    """Training and held-out sentences."""
     if data is None:
-        return _bundled(bundled.load_clips().actions)
-    public = learn.read_descriptions(Path(data))
-    corpus = Corpus(
-        public.clip_actions, public.clip, np.array(public.sentences), "human descriptions"
-    )
-    return corpus.where(np.isin(public.side, ("R", "C"))), corpus.where(public.side == "L")
+        return _bundled_actions()
+    paths = (learn.find(Path(data), name) for name in (learn.ACTION_LABELS, learn.ANNOTATIONS))
+    return _read_actions(data, *map(files.checksum, paths))
+
+
+@functools.lru_cache(maxsize=2)
+def _read_actions(data: str, *_checksums: str) -> tuple[Corpus, Corpus]:
+    described = learn.read_descriptions(Path(data))
+    sentences = np.array(described.sentences)
+    corpus = Corpus(described.clip_actions, described.clip, sentences, _source(described))
+    training, held_out = map(corpus.where, _split(described))
+    return training, held_out
 
 
 def described_frames(data: str | None) -> Corpus:
-    """Training sentences with frames: the public ones if `data` has frames, else the bundled."""
+    """Training sentences with frames: those of `data` if it has frames, else the bundled."""
     if data is not None:
-        public = learn.read_descriptions(Path(data))
-        if found := learn.read_frames(Path(data), public, _FRAMES_PER_CLIP):
+        described = learn.read_descriptions(Path(data))
+        if found := learn.read_frames(Path(data), described, _FRAMES_PER_CLIP):
             clips, frames = found
-            position = np.searchsorted(clips, public.clip)
-            corpus = Corpus(frames, position, np.array(public.sentences), "human descriptions")
-            return corpus.where(np.isin(public.clip, clips) & np.isin(public.side, ("R", "C")))
+            training, pictured = _split(described)[0], np.isin(described.clip, clips)
+            if unseen := np.sum(training & ~pictured):
+                warn(f"{data}: H leaves out {unseen:,} descriptions whose clips have no frames")
+            position, sentences = np.searchsorted(clips, described.clip), described.sentences
+            corpus = Corpus(frames, position, np.array(sentences), _source(described))
+            return corpus.where(training & pictured)
     return _bundled(bundled.render_frames()[0])[0]
+
+
+def _source(described: learn.Descriptions) -> str:
+    return "human descriptions" if described.is_public else "user's own descriptions"
+
+
+def _split(described: learn.Descriptions) -> tuple[np.ndarray, np.ndarray]:
+    """Which sentences train, and which are held out: those of the pyramid's left side.
+
+    As in LEARN, public clips that cross from side to side are in neither. A user's are all used.
+    """
+    held_out = described.side == "L"
+    if described.is_public:
+        return np.isin(described.side, ("R", "C")), held_out
+    if min(len(np.unique(described.clip[part])) for part in (held_out, ~held_out)) < 2:
+        # The last of the sorted clips, since neighbours overlap.
+        clips = len(described.clip_names)
+        held_out = described.clip >= clips - max(2, clips // _HELD_OUT_EVERY)
+    return ~held_out, held_out
+
+
+@functools.cache
+def _bundled_actions() -> tuple[Corpus, Corpus]:
+    return _bundled(bundled.load_clips().actions)
 
 
 def _bundled(content: np.ndarray) -> tuple[Corpus, Corpus]:

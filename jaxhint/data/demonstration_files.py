@@ -1,6 +1,5 @@
 """Users' demonstrations: an `.npz` file or a Minari dataset, read a step at a time."""
 
-import itertools
 import math
 import zipfile
 import zlib
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxhint import files
+from jaxhint.data.minari_datasets import MinariDataset
 from jaxhint.envs.ale import shrink
 from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.errors import InputError
@@ -18,6 +18,7 @@ from jaxhint.places import located
 
 MAX_STEPS = 20_000_000
 _LUMA = np.array([0.299, 0.587, 0.114])
+_SCREENS = [(height, 160) for height in (210, 214, 220, 230, 250)]  # ALE's; most games have 210
 
 # An observation, its action, and whether it opens an episode (None if the file does not say).
 Steps = Iterator[tuple[np.ndarray, Any, bool | None]]
@@ -27,15 +28,26 @@ def fingerprint(source: str) -> Any:
     """What is in a file or a Minari dataset."""
     if Path(source).is_file():
         return files.checksum(Path(source))
-    folder = Path(_minari(source).storage.data_path)
+    folder = _minari(source).folder
     return [files.checksum(path) for path in sorted(folder.rglob("*")) if path.is_file()]
+
+
+def check_source(
+    source: str, game: str, example: np.ndarray, num_actions: int, lossy_frames: bool
+) -> None:
+    """Refuse what can be refused without reading it all."""
+    if not Path(source).is_file():
+        dataset = _minari(source)
+        with located(source):
+            dataset.check(game, num_actions, lossy_frames)
+    next(read_steps(source, example, num_actions))
 
 
 def read_steps(
     source: str, example: np.ndarray, num_actions: int
 ) -> Iterator[tuple[np.ndarray, int]]:
     """Each observation, in the form of the environment's `example`, with its action."""
-    steps = _npz_steps(Path(source)) if Path(source).is_file() else _minari_steps(source)
+    steps = _npz_steps(Path(source)) if Path(source).is_file() else _minari(source).steps()
     observation = None
     with located(source):
         for number, (raw, action, first) in enumerate(steps):
@@ -65,14 +77,19 @@ def _convert(
         return raw
     if raw.shape == (FRAME_SIZE, FRAME_SIZE, len(example)):
         return np.moveaxis(raw, -1, 0)
-    if raw.shape == (210, 160, 3):
+    given = raw.shape
+    if raw.ndim == 3 and 1 in (raw.shape[0], raw.shape[-1]):  # one grey frame with a channel axis
+        raw = raw.squeeze()
+    if raw.ndim == 3 and raw.shape[1:] in _SCREENS:
+        raw = np.moveaxis(raw, 0, -1)
+    if raw.shape[:-1] in _SCREENS and raw.shape[-1] == len(_LUMA):
         raw = (raw @ _LUMA).round().astype(np.uint8)
-    if raw.shape == (210, 160):
+    if raw.shape in _SCREENS:
         raw = shrink(raw)
     if raw.shape != example.shape[1:]:
         raise InputError(
             f"expected a stack of shape {example.shape} (see atari.frame_stack), or one 84×84 or"
-            f" 210×160 frame, not shape {raw.shape}"
+            f" 210×160 frame, not shape {given}"
         )
     if first is None and len(example) > 1:
         raise InputError("single frames need `episode_starts`, to be stacked within episodes")
@@ -122,28 +139,7 @@ def _rows(archive: zipfile.ZipFile, name: str) -> tuple[int, Iterable[np.ndarray
     )
 
 
-def _minari(source: str) -> Any:
+def _minari(source: str) -> MinariDataset:
     if Path(source).suffix == ".npz":
         raise InputError(f"{source}: no such file")
-    try:
-        import minari
-    except ImportError:
-        raise InputError(
-            f"{source}: not a file; Minari datasets need jaxhint's `minari` extra"
-        ) from None
-    try:
-        if Path(source).is_dir():
-            data = Path(source) / "data"
-            return minari.MinariDataset(data if data.is_dir() else source)
-        return minari.load_dataset(source, download=False)
-    except (FileNotFoundError, ValueError):
-        raise InputError(f"{source}: neither a file nor a Minari dataset on this machine") from None
-
-
-def _minari_steps(source: str) -> Steps:
-    for episode in _minari(source).iterate_episodes():
-        if isinstance(episode.observations, dict | tuple):
-            raise InputError("observations should be arrays, not dicts or tuples")
-        # An episode's last observation has no action.
-        firsts = itertools.chain([True], itertools.repeat(False))
-        yield from zip(episode.observations, episode.actions, firsts, strict=False)
+    return MinariDataset(source)

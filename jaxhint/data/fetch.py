@@ -1,4 +1,7 @@
-"""Downloading the public LEARN and SSI files, which state no licence and so are not shipped."""
+"""Downloading the public LEARN and SSI files.
+
+rl-learn has the MIT licence. The other two sources state none, so none of the data is shipped.
+"""
 
 import hashlib
 import http.client
@@ -73,6 +76,8 @@ def fetch_learn(destination: Path | None = None) -> Path:
         path = folder / name
         if path.is_file() and files.checksum(path) == source.sha256:
             continue
+        if destination and path.exists():  # it may be the user's own work
+            raise InputError(f"{path}: differs from the public file; move it away to fetch that")
         url = f"{HOST}/{source.path}"
         with located(f"cannot fetch {url}"):
             content = _download(url)
@@ -84,6 +89,11 @@ def fetch_learn(destination: Path | None = None) -> Path:
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}") from None
     return folder
+
+
+def is_public(folder: Path, name: str) -> bool:
+    """Whether one of the files is exactly the published one."""
+    return files.checksum(learn.find(folder, name)) == SOURCES[name].sha256
 
 
 def _download(url: str) -> bytes:

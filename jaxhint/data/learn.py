@@ -8,6 +8,8 @@ import collections
 import csv
 import dataclasses
 import functools
+import hashlib
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,24 +19,13 @@ import numpy as np
 
 from jaxhint import files
 from jaxhint.data import archive
-from jaxhint.data.images import frame_from_image
 from jaxhint.data.pickles import read_pickle
 from jaxhint.envs.ale import ACTION_NAMES, RAM_BYTES
 from jaxhint.envs.base import FRAME_SIZE
-from jaxhint.envs.tasks import clean_hint, ram_from_array, read_start
+from jaxhint.envs.starts import ram_from_array
+from jaxhint.envs.tasks import clean_hint
 from jaxhint.errors import InputError
 from jaxhint.places import located
-
-__all__ = [
-    "Descriptions",
-    "checksums",
-    "frame_from_image",
-    "read_descriptions",
-    "read_frames",
-    "read_snapshot",
-    "read_ssi_pairs",
-    "read_task_hints",
-]
 
 ACTION_LABELS = "action_labels.txt"
 ANNOTATIONS = "annotations.txt"
@@ -47,6 +38,7 @@ SNAPSHOTS = {
 
 CLIP_FRAMES = 150
 MAX_FILE_MB = 64
+_PUBLIC_DESCRIPTIONS = "c14eb33007738ce2d1b46c07990672d8fd3fb30693a8d8e733007fa11c8a6a70"
 _CLIP_STRIDE = 50
 _TASKS, _HINTS_PER_TASK = 15, 3
 _ACTIONS = {str(number): number for number in range(len(ACTION_NAMES))}
@@ -62,9 +54,17 @@ class Descriptions:
     sentences: tuple[str, ...]  # [N]
     side: np.ndarray  # [N] str: "L", "C" or "R" of the pyramid, or "" if the clip is in several
 
+    @property
+    def is_public(self) -> bool:
+        """Whether these are LEARN's and no others, however the files were saved."""
+        clips = (self.clip_names[index] for index in self.clip)
+        text = json.dumps(sorted(zip(clips, self.sentences, strict=True)))
+        content = text.encode() + self.clip_actions.tobytes()
+        return hashlib.sha256(content).hexdigest() == _PUBLIC_DESCRIPTIONS
+
 
 def read_descriptions(folder: Path) -> Descriptions:
-    labels, annotations = _find(folder, ACTION_LABELS), _find(folder, ANNOTATIONS)
+    labels, annotations = find(folder, ACTION_LABELS), find(folder, ANNOTATIONS)
     actions = _read_actions(labels)
     described, sentences = [], []
     for place, name, sentence in _lines(annotations):
@@ -114,7 +114,7 @@ def read_frames(
 
 def read_ssi_pairs(folder: Path) -> tuple[np.ndarray, tuple[str, ...]]:
     """The states of the published SSI, uint8 [N, 128], and the hint generated for each."""
-    path = _find(folder, SSI_PAIRS)
+    path = find(folder, SSI_PAIRS)
     entries = read_pickle(path, MAX_FILE_MB)
     if not isinstance(entries, dict) or not entries:
         raise InputError(f"{path}: expected a dict of [snapshot, hint, ids] entries")
@@ -132,7 +132,7 @@ def read_ssi_pairs(folder: Path) -> tuple[np.ndarray, tuple[str, ...]]:
 
 def read_task_hints(folder: Path) -> dict[str, tuple[str, ...]]:
     """The three human hints of each task, by its name from "1" to "15"."""
-    path = _find(folder, TASK_HINTS)
+    path = find(folder, TASK_HINTS)
     entries = read_pickle(path, MAX_FILE_MB)
     if not isinstance(entries, list) or len(entries) != _TASKS * _HINTS_PER_TASK:
         raise InputError(f"{path}: expected a list of {_TASKS * _HINTS_PER_TASK} hints")
@@ -147,10 +147,10 @@ def read_task_hints(folder: Path) -> dict[str, tuple[str, ...]]:
     return dict(hints)
 
 
-def read_snapshot(folder: Path, task: str) -> bytes:
-    """The RAM at the published start of one of the tasks "1" to "15"."""
+def snapshot_of(task: str) -> str:
+    """The file with the published start of one of the tasks "1" to "15"."""
     (name,) = (name for start, name in SNAPSHOTS.items() if task in start.split("-"))
-    return read_start(_find(folder, name))
+    return name
 
 
 def checksums(folder: Path) -> dict[str, str]:
@@ -171,7 +171,7 @@ def _search(data: Path, name: str) -> Path | None:
     return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
 
-def _find(data: Path, name: str) -> Path:
+def find(data: Path, name: str) -> Path:
     if path := _search(data, name):
         return path
     raise InputError(f"{data}: {name} is missing; `jaxhint data fetch learn` downloads it")
@@ -232,7 +232,8 @@ def _read_actions(path: Path) -> dict[_Clip, list[int]]:
 @functools.cache
 def _side_ranges() -> dict[int, list[tuple[str, int, int]]]:
     ranges = collections.defaultdict(list)
-    _, *rows = csv.reader(Path(__file__).with_name("learn_sides.csv").read_text().splitlines())
+    table = Path(__file__).with_name("learn_sides.csv").read_text(encoding="utf-8")
+    _, *rows = csv.reader(table.splitlines())
     for trajectory, side, first, end in rows:
         ranges[int(trajectory)].append((side, int(first), int(end)))
     return dict(ranges)

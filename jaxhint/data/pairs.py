@@ -26,14 +26,20 @@ class Pairs(NamedTuple):
     related: np.ndarray  # [n] bool
 
 
-def draw_spans(corpus: Corpus, count: int, rng: np.random.Generator) -> Spans:
-    totals = np.eye(len(ACTION_NAMES), dtype=np.int16)[corpus.clips].cumsum(1, dtype=np.int16)
-    totals = np.pad(totals, ((0, 0), (1, 0), (0, 0)))
-    moving = np.flatnonzero(totals[corpus.clip, -1, _MOVES].sum(-1) >= _MIN_MOVES)
+def with_movement(corpus: Corpus) -> np.ndarray:
+    """The sentences whose clips can give a span."""
+    moves = (corpus.clips >= _MOVES.start) & (corpus.clips < _MOVES.stop)
+    moving = np.flatnonzero(moves.sum(1)[corpus.clip] >= _MIN_MOVES)
     if len(np.unique(corpus.clip[moving])) < 2:
         raise InputError(
             f"R needs two or more clips with movement in each part of the {corpus.source}"
         )
+    return moving
+
+
+def draw_spans(corpus: Corpus, count: int, rng: np.random.Generator) -> Spans:
+    totals = np.eye(len(ACTION_NAMES), dtype=np.int16)[corpus.clips].cumsum(1, dtype=np.int16)
+    totals, moving = np.pad(totals, ((0, 0), (1, 0), (0, 0))), with_movement(corpus)
     own, counts = np.zeros(count, int), np.zeros((count, len(ACTION_NAMES)), np.float32)
     while (redraw := np.flatnonzero(counts[:, _MOVES].sum(1) < _MIN_MOVES)).size:
         own[redraw] = rng.choice(moving, len(redraw))

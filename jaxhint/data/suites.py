@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxhint import envs
-from jaxhint.data import learn
+from jaxhint.data import fetch, learn
+from jaxhint.envs.starts import read_start
 from jaxhint.envs.tasks import Task, read_tasks
 from jaxhint.errors import InputError, unknown
 from jaxhint.files import user_path
@@ -17,22 +18,32 @@ SUITES = ("first-room", "learn")
 _TAKE = "-take"
 
 
-def load_tasks(selection: str | Sequence[str], data: Path | None) -> tuple[Task, ...]:
-    """A suite, a task file, or tasks of the suites by name.
+def load_tasks(selection: str | Path | Sequence[str | Path], data: Path | None) -> tuple[Task, ...]:
+    """Any mix of suites, task files, and tasks of the suites by name.
 
     With `data`, the tasks of `learn` take the published snapshots and human hints.
     """
-    if not isinstance(selection, str):
-        names = [name.strip() for name in selection]
-    elif selection in SUITES:
-        names = [name for name in _suite(selection) if not name.endswith(_TAKE)]
-    elif Path(selection).suffix or Path(selection).is_file():
-        return read_tasks(user_path(selection))
-    elif selection in _bundled():
-        names = [selection]
+    items = [selection] if isinstance(selection, str | Path) else selection
+    if not items:
+        raise InputError("the list of tasks is empty")
+    tasks: dict[str, Task] = {}
+    for item in items:
+        for task in _select(str(item).strip(), data):
+            if task.name in tasks:
+                raise InputError(f"task {task.name!r} is listed twice, the second time in {item}")
+            tasks[task.name] = task
+    return tuple(tasks.values())
+
+
+def _select(item: str, data: Path | None) -> tuple[Task, ...]:
+    if item in SUITES:
+        tasks = tuple(task for name, task in _suite(item).items() if not name.endswith(_TAKE))
+    elif Path(item).suffix or Path(item).is_file():
+        return read_tasks(user_path(item))
+    elif item in _bundled():
+        tasks = (_bundled()[item],)
     else:
-        raise unknown("suite or task", selection, [*SUITES, *_bundled()])
-    tasks = _by_name(names)
+        raise unknown("suite or task", item, [*SUITES, *_bundled()])
     return tasks if data is None else _with_published(tasks, data)
 
 
@@ -46,24 +57,19 @@ def _bundled() -> dict[str, Task]:
     return {name: task for suite in SUITES for name, task in _suite(suite).items()}
 
 
-def _by_name(names: list[str]) -> tuple[Task, ...]:
-    if not names:
-        raise InputError("the list of tasks is empty")
-    bundled = _bundled()
-    for index, name in enumerate(names):
-        if name not in bundled:
-            raise unknown("task", name, bundled)
-        if name in names[:index]:
-            raise InputError(f"task {name!r} is listed twice")
-    return tuple(bundled[name] for name in names)
-
-
 def _with_published(tasks: tuple[Task, ...], data: Path) -> tuple[Task, ...]:
     hints = functools.cache(learn.read_task_hints)
 
     def published(task: Task) -> Task:
         number = task.name.removesuffix(_TAKE)
-        start = learn.read_snapshot(data, number)
-        return dataclasses.replace(task, hints=hints(data)[number], start=start, source="published")
+        snapshot = learn.snapshot_of(number)
+        start, unedited = read_start(learn.find(data, snapshot)), fetch.is_public(data, snapshot)
+        return dataclasses.replace(
+            task,
+            hints=hints(data)[number],
+            start=start.ram,
+            recording=start.recording,
+            source="published" if unedited and fetch.is_public(data, learn.TASK_HINTS) else "user",
+        )
 
     return tuple(published(task) if task.name in _suite("learn") else task for task in tasks)

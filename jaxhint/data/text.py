@@ -10,18 +10,27 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from jaxhint.errors import InputError
+
 MAX_WORDS = 20
+# Apostrophes, as keyboards give them, go; a zero-width space is a space.
+_SPELLING = dict.fromkeys(map(ord, "'`\u00b4\u02bc\u2018\u2019"), "") | {0x200B: " "}
 
 
 def words(sentence: str) -> list[str]:
-    """The first `MAX_WORDS` words, lower-cased and without punctuation.
+    """The first `MAX_WORDS` words, lower-cased. Punctuation and symbols part words.
 
-    As in LEARN, punctuation is deleted rather than split on: "don't" becomes "dont".
+    As in LEARN, an apostrophe does not: "don't" becomes "dont".
     """
-    text = unicodedata.normalize("NFKC", sentence).lower()
-    # Punctuation, symbols, and invisible formatting such as a byte-order mark.
-    kept = (c for c in text if not unicodedata.category(c).startswith(("P", "S", "Cf")))
-    return "".join(kept).split()[:MAX_WORDS]
+    text = unicodedata.normalize("NFKC", sentence.translate(_SPELLING)).lower()
+    return "".join(map(_plain, text)).split()[:MAX_WORDS]
+
+
+def _plain(character: str) -> str:
+    category = unicodedata.category(character)
+    if category == "Cf":  # invisible, as a byte-order mark or a soft hyphen is
+        return ""
+    return " " if category.startswith(("P", "S")) else character
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +67,11 @@ class Vocabulary:
         """The words before the first `PAD`."""
         spoken = itertools.takewhile(lambda index: index != self.PAD, map(int, ids))
         return " ".join(self.words[index] for index in spoken)
+
+    def check_readable(self, sentence: str) -> None:
+        """Refuse a sentence that would be encoded just as any other of its length."""
+        if not any(word in self._ids for word in words(sentence)):
+            raise InputError(f"R knows none of the words of {sentence!r}")
 
     def unknown_words(self, sentence: str) -> list[str]:
         """The words that `encode` turns into `UNKNOWN`, each once, in order."""

@@ -2,18 +2,21 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import ale_py
 import numpy as np
 from ale_py import roms
 
 from jaxhint.envs.base import FRAME_SIZE
-from jaxhint.errors import InputError, unknown
+from jaxhint.envs.goals import MONTEZUMA
+from jaxhint.envs.names import unknown_game
+from jaxhint.errors import InputError
 
 State = ale_py.ALEState
 RAM_BYTES = 128
 SCREEN_HEIGHT, SCREEN_WIDTH = 210, 160
-NOOP = 0
+NOOP, FIRE = 0, 1
 ACTION_NAMES = tuple(ale_py.Action(number).name for number in range(18))
 
 
@@ -25,10 +28,39 @@ def games() -> tuple[str, ...]:
 def check_game(game: str) -> str:
     """Return `game` if it can be loaded: ALE exits the whole process on a ROM that it cannot."""
     if game not in games():
-        raise unknown("game", game, games())
+        raise unknown_game("game", game, games())
     if ale_py.ALEInterface.isSupportedROM(str(roms.get_rom_path(game))) is None:
         raise InputError(f"ALE cannot play {game!r} with one player")
     return game
+
+
+def restores_exactly(game: str) -> bool:
+    """Whether RAM alone, or ALE's state, is known to be all that the game needs to go on.
+
+    ALE's states leave out a frame under way and some of the video chip. In other games that can
+    change the screen, or even the play, so there only playing again from power-on is exact.
+    """
+    return game == MONTEZUMA
+
+
+class Traits(NamedTuple):
+    has_lives: bool
+    has_fire: bool
+    num_actions: int  # in its minimal set
+
+
+@functools.cache
+def traits(game: str) -> Traits:
+    console = Console(game)
+    actions = console.minimal_actions()
+    return Traits(console.lives() > 0, FIRE in actions, len(actions))
+
+
+class Recording(NamedTuple):
+    """The way to a start: an action for each frame, from power-on or from the RAM of `origin`."""
+
+    origin: bytes | None
+    frames: bytes
 
 
 class Console:
@@ -40,11 +72,14 @@ class Console:
         self._ale = ale_py.ALEInterface()
         self._ale.setFloat("repeat_action_probability", 0.0)
         self._ale.loadROM(str(roms.get_rom_path(game)))
+        self._loaded = self._ale.cloneState()
         self._ale.reset_game()
-        self._power_on = self._ale.cloneState()
+        self._power_on = self._ale.cloneState() if restores_exactly(game) else None
 
     def power_on(self) -> None:
-        self.restore(self._power_on)
+        self.restore(self._power_on or self._loaded)
+        if self._power_on is None:
+            self._ale.reset_game()  # this also clears what a state leaves out
 
     def write_ram(self, ram: np.ndarray) -> None:
         """Start from 128 RAM bytes. The screen and `lives` stay stale until the next `act`."""
@@ -58,9 +93,13 @@ class Console:
         self.write_ram(ram)
         self.act(NOOP)
 
-    def prepare(self, start: bytes | None) -> None:
-        """Go to a task's start, RAM bytes or power-on, short of the idle frame that draws it."""
-        if start is None:
+    def prepare(self, start: bytes | None, recording: Recording | None = None) -> None:
+        """Go to a start, short of the idle frame that draws it: by its recording, if it has one."""
+        if recording:
+            self.prepare(recording.origin)
+            for action in recording.frames:
+                self._ale.act(action)
+        elif start is None:
             self.power_on()
         else:
             self.write_ram(np.frombuffer(start, np.uint8))
@@ -81,6 +120,9 @@ class Console:
 
     def lives(self) -> int:
         return self._ale.lives()
+
+    def minimal_actions(self) -> list[int]:
+        return [action.value for action in self._ale.getMinimalActionSet()]
 
     def game_over(self) -> bool:
         return self._ale.game_over()

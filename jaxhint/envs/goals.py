@@ -1,6 +1,7 @@
 """Goals as conditions on a console's RAM."""
 
 import dataclasses
+from typing import Self
 
 import numpy as np
 
@@ -30,6 +31,9 @@ class Condition:
         return f"{name} {'not in' if self.negated else 'in'} {self.low}..{self.high}"
 
 
+_NOT_CHANGING_ROOM = Condition(4, 2, 2, negated=True)  # the game's own flag for that one frame
+
+
 @dataclasses.dataclass(frozen=True)
 class Goal:
     """Met when all its conditions, of which there is at least one, hold at once."""
@@ -42,6 +46,10 @@ class Goal:
         for condition in self.conditions[1:]:
             met = met & condition.holds(ram)
         return met
+
+    def outside_room_changes(self) -> Self:
+        """For Montezuma's Revenge, where the room changes a frame before the position does."""
+        return type(self)((*self.conditions, _NOT_CHANGING_ROOM))
 
     def bounds(self, address: int) -> tuple[int, int] | None:
         """The inclusive range that the goal asks of one byte, if it asks for one."""

@@ -1,9 +1,10 @@
 """The published protocol for episodes from saved starts, within one process.
 
-Loading a ROM takes 140 ms and swapping a state 70 µs, so all environments of a game share one
-console. A console's state leaves out its screen. An environment is therefore kept as a `Moment`,
-which ends with at least one frame to play: nothing is ever read from a console that has been
-restored and has not drawn since.
+Loading a ROM takes 140 ms and swapping a state 70 µs, so the environments of a game that restores
+exactly share one console. A console's state leaves out its screen. An environment is therefore kept
+as a `Moment`, which ends with at least one frame to play: nothing is ever read from a console that
+has been restored and has not drawn since. In any other game an environment has its own console,
+and each episode plays its way to the start again.
 """
 
 import functools
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxhint.envs.ale import NOOP, RAM_BYTES, Console, State
+from jaxhint.envs.ale import NOOP, RAM_BYTES, Console, Recording, State, restores_exactly
 from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.envs.goals import Goal
 from jaxhint.errors import InputError
@@ -22,6 +23,7 @@ from jaxhint.errors import InputError
 _DENSE_STARTS = 64
 # The generator's state and increment, the task, the steps taken and the last frame's action.
 _SAVED = struct.Struct("<16s16sIIB")
+_FROM_START = b"actions:"  # in a snapshot, in place of an ALE state
 
 
 class Rules(NamedTuple):
@@ -41,16 +43,20 @@ class Start(NamedTuple):
     ram: bytes | None
     goal: Goal | None
     max_steps: int
+    recording: Recording | None = None
 
 
 class Moment(NamedTuple):
-    """A state, and the action of each of the one or more frames since."""
+    """A state, or None for the start, and the action of each of the one or more frames since."""
 
-    state: State
+    state: State | None
     actions: list[int]
 
-    def play(self, console: Console) -> None:
-        console.restore(self.state)
+    def play(self, console: Console, start: Start) -> None:
+        if self.state is None:
+            console.prepare(start.ram, start.recording)
+        else:
+            console.restore(self.state)
         for action in self.actions:
             console.act(action)
 
@@ -86,13 +92,20 @@ class Openings:
         if start not in self._idled:
             self._idled[start] = self._idle(start)
         states, harmless = self._idled[start]
+        if not restores_exactly(start.game):
+            return Moment(None, [NOOP] * (idle_frames % harmless + 1))
         index, further = divmod(idle_frames % harmless, self._stride)
         return Moment(states[index], [NOOP] * (further + 1))
 
     def _idle(self, start: Start) -> tuple[list[State], int]:
         """Every `stride`-th state, and how many waits, from 0 frames up, leave the episode open."""
         console = self.console(start.game)
-        console.prepare(start.ram)
+        console.prepare(start.ram, start.recording)
+        if start.recording and console.ram().tobytes() != start.ram:
+            raise InputError(
+                f"task {start.name!r}: its start's recording leads elsewhere in this emulator;"
+                " record it again with `jaxhint start`"
+            )
         states, lives = [], 0
         for waited in range(self._longest + 1):
             if waited % self._stride == 0:
@@ -130,6 +143,7 @@ class Player:
         self._starts, self._seed, self._rules, self._openings = starts, seed, rules, openings
         self._result = result
         self._frames = result["observation"]
+        self._own_console = functools.cache(Console)
 
     def reset(self) -> None:
         self._random = np.random.default_rng(self._seed)
@@ -138,7 +152,8 @@ class Player:
     def step(self, action: int) -> None:
         start, result = self._starts[self._task], self._result
         console, played = self._console, self._moment.actions[-1:]
-        console.restore(self._state)
+        if shared := restores_exactly(start.game):
+            console.restore(self._state)
         for _ in range(self._rules.repeat):
             for held in self._hold(action, played[-1]):
                 console.act(held)
@@ -150,7 +165,10 @@ class Player:
             truncated = not terminated and self._steps >= start.max_steps
             if terminated or truncated:
                 break
-        self._moment, self._state = Moment(self._state, played[1:]), console.save()
+        if shared:
+            self._moment, self._state = Moment(self._state, played[1:]), console.save()
+        else:
+            self._moment.actions.extend(played[1:])
 
         self._frames[:-1] = self._frames[1:]
         self._frames[-1] = console.frame()
@@ -161,16 +179,22 @@ class Player:
             self._open_episode()
 
     def screen(self) -> np.ndarray:
-        return self._play(self._moment).screen()
+        shared = restores_exactly(self._starts[self._task].game)
+        return (self._play(self._moment) if shared else self._console).screen()
 
     def snapshot(self) -> bytes:
-        # The state just before the last frame, which is the same however the moment was reached.
         *earlier, last = self._moment.actions
-        Moment(self._moment.state, earlier).play(self._console)
+        if self._moment.state is None:
+            emulator = _FROM_START + bytes(earlier)
+        else:
+            # The state before the last frame, which is the same however the moment was reached.
+            Moment(self._moment.state, earlier).play(self._console, self._starts[self._task])
+            emulator = self._console.save().serialize()
+            self._console.act(last)
         generator = self._random.bit_generator.state["state"]
         words = (generator[part].to_bytes(16, "little") for part in ("state", "inc"))
         head = _SAVED.pack(*words, self._task, self._steps, last)
-        return head + self._frames.tobytes() + self._console.save().serialize()
+        return head + self._frames.tobytes() + emulator
 
     def restore(self, saved: bytes) -> None:
         state, increment, self._task, self._steps, last = _SAVED.unpack_from(saved)
@@ -182,15 +206,21 @@ class Player:
         self._random.bit_generator.state = {**self._random.bit_generator.state, "state": words}
         frames_end = _SAVED.size + self._frames.size
         self._frames.flat = np.frombuffer(saved[_SAVED.size : frames_end], np.uint8)
-        self._lives = self._play(Moment(State(saved[frames_end:]), [last])).lives()
+        emulator = saved[frames_end:]
+        if emulator.startswith(_FROM_START):
+            moment = Moment(None, [*emulator.removeprefix(_FROM_START), last])
+        else:
+            moment = Moment(State(emulator), [last])
+        self._lives = self._play(moment).lives()
 
     @property
     def _console(self) -> Console:
-        return self._openings.console(self._starts[self._task].game)
+        game = self._starts[self._task].game
+        return (self._openings.console if restores_exactly(game) else self._own_console)(game)
 
     def _play(self, moment: Moment) -> Console:
         console = self._console
-        moment.play(console)
+        moment.play(console, self._starts[self._task])
         self._moment, self._state = moment, console.save()
         return console
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from jaxhint.envs.ale import ACTION_NAMES, NOOP, Console
+from jaxhint.envs.ale import ACTION_NAMES, NOOP, Console, Recording
+from jaxhint.envs.starts import MAX_FRAMES, Start
 from jaxhint.errors import InputError, unknown
 from jaxhint.places import located
 
@@ -43,16 +44,23 @@ def _parse_repeats(count: str) -> int:
 
 
 def record_start(
-    game: str, actions: Sequence[int], frame_skip: int = 4, start: bytes | None = None
-) -> bytes:
-    """The RAM after holding each action for `frame_skip` frames, from `start` or power-on."""
+    game: str, actions: Sequence[int], frame_skip: int = 4, start: Start | None = None
+) -> Start:
+    """Where holding each action for `frame_skip` frames leads, from `start` or power-on."""
     if frame_skip < 1:
         raise InputError(f"the frame skip should be at least 1, not {frame_skip}")
+    origin, earlier = (start.recording or Recording(start.ram, b"")) if start else (None, b"")
+    if len(earlier) + 1 + len(actions) * frame_skip > MAX_FRAMES:
+        raise InputError(f"the start would be over the limit of {MAX_FRAMES:,} frames")
+    for number, action in enumerate(actions, start=1):
+        if action not in range(len(ACTION_NAMES)):
+            raise InputError(f"action {number} is {action!r}, not one of 0 to 17")
     console = Console(game)
-    console.prepare(start)
+    console.prepare(None, Recording(origin, earlier))
     console.act(NOOP)
     for number, action in enumerate(actions, start=1):
-        console.act(action, frame_skip)
+        console.act(int(action), frame_skip)
         if console.game_over():
             raise InputError(f"the game ends at action {number} of {len(actions)}")
-    return console.ram().tobytes()
+    frames = bytes([NOOP, *(int(action) for action in actions for _ in range(frame_skip))])
+    return Start(console.ram().tobytes(), Recording(origin, earlier + frames), game)

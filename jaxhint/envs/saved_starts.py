@@ -18,10 +18,7 @@ from jaxhint.envs.players import Rules, Start, result_dtype
 from jaxhint.envs.tasks import Task
 from jaxhint.envs.worker import Worker
 from jaxhint.errors import InputError
-from jaxhint.runtime import cores
-
-# This game thinks for longer than a frame, and ALE's states leave out a frame under way.
-_UNSAVABLE = ("tic_tac_toe_3d",)
+from jaxhint.machine import cores
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,15 +152,14 @@ def _rules(protocol: settings.SavedStart) -> Rules:
 
 def _starts(tasks: Sequence[Task], rules: Rules) -> tuple[Start, ...]:
     for game in {task.game for task in tasks}:
-        if check_game(game) in _UNSAVABLE:
-            raise InputError(f"ALE cannot save the state of {game!r}, so it has no saved starts")
+        check_game(game)
     for task in tasks:
         if task.max_steps <= rules.idle_steps[1]:
             raise InputError(
                 f"task {task.name!r}: max_steps is {task.max_steps}, but up to"
                 f" {rules.idle_steps[1]} idle steps count towards it (saved_start.idle_steps)"
             )
-    return tuple(Start(t.name, t.game, t.start, t.goal, t.max_steps) for t in tasks)
+    return tuple(Start(t.name, t.game, t.start, t.goal, t.max_steps, t.recording) for t in tasks)
 
 
 def _nameless_file() -> IO[bytes]:

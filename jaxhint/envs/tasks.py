@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-import tokenize
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,16 +12,15 @@ from pydantic import AfterValidator, BeforeValidator
 
 from jaxhint import files
 from jaxhint.data.text import words
-from jaxhint.envs.ale import RAM_BYTES, Console, check_game
+from jaxhint.envs.ale import RAM_BYTES, Console, Recording, check_game
 from jaxhint.envs.goals import MONTEZUMA, MONTEZUMA_ADDRESSES, Condition, Goal
+from jaxhint.envs.starts import read_start
 from jaxhint.errors import InputError, unknown
 from jaxhint.places import located
 from jaxhint.schema import Count, Record
 
 MAX_HINT_CHARACTERS = 500
 MAX_NAME_CHARACTERS = 100
-# In an atari-py snapshot, the RAM chip's name and size come before one int32 for each byte.
-_SNAPSHOT_RAM_HEADER = b"M6532" + RAM_BYTES.to_bytes(4, "little")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +34,7 @@ class Task:
     start: bytes | None = dataclasses.field(repr=False)  # 128 RAM bytes, or None for power-on
     max_steps: int = 1000
     source: Literal["published", "bundled", "user"] = "user"
+    recording: Recording | None = dataclasses.field(default=None, repr=False)  # the way to `start`
 
 
 def read_tasks(path: Path) -> tuple[Task, ...]:
@@ -50,35 +49,6 @@ def read_tasks(path: Path) -> tuple[Task, ...]:
                 raise InputError(f"name: {task.name!r} is already the name of task {first}")
         tasks[task.name] = task
     return tuple(tasks.values())
-
-
-def read_start(path: Path) -> bytes:
-    """The RAM in an `.npy` file that holds either 128 bytes or a LEARN snapshot."""
-    files.check_size(path, limit_mb=1)
-    try:
-        # Mapping refuses pickles, and a header that promises more than the file holds.
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, OverflowError, SyntaxError, tokenize.TokenError):
-        raise InputError(f"{path}: not an array saved by numpy.save") from None
-    with located(str(path)):
-        return ram_from_array(array)
-
-
-def ram_from_array(array: np.ndarray) -> bytes:
-    """128 RAM bytes, given as they are or inside a LEARN snapshot."""
-    if array.ndim == 1 and array.dtype == np.uint8 and len(array) > RAM_BYTES:
-        cells = array.tobytes().partition(_SNAPSHOT_RAM_HEADER)[2]
-        if len(cells) >= 4 * RAM_BYTES:
-            array = np.frombuffer(cells, "<i4", RAM_BYTES)
-    if array.shape != (RAM_BYTES,) or array.dtype.kind not in "iu":
-        raise InputError(
-            f"expected {RAM_BYTES} RAM bytes or a LEARN snapshot,"
-            f" not {array.dtype} of shape {array.shape}"
-        )
-    outside = np.flatnonzero((array < 0) | (array > 255))
-    if outside.size:
-        raise InputError(f"RAM[{outside[0]}] is {array[outside[0]]}, outside 0 to 255")
-    return array.astype(np.uint8).tobytes()
 
 
 def clean_hint(text: str) -> str:
@@ -122,12 +92,18 @@ class _Entry(Record):
 
 def _build_task(entry: _Entry, folder: Path) -> Task:
     with located("start"):
-        start = None if entry.start is None else read_start(folder / entry.start)
+        start = recording = None
+        if entry.start is not None:
+            saved = read_start(folder / entry.start)
+            saved.check_game(entry.game)
+            start, recording = saved.ram, saved.recording
     with located("goal"):
         goal = _parse_goal(entry.goal, entry.game)
         if goal.holds(np.frombuffer(start or _power_on_ram(entry.game), np.uint8)):
             raise InputError(f"already holds at the start ({goal})")
-    return Task(entry.name, entry.game, entry.hints, goal, start, entry.max_steps)
+    return Task(
+        entry.name, entry.game, entry.hints, goal, start, entry.max_steps, recording=recording
+    )
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxhint.errors import InputError
-from jaxhint.experiments.common import check_ppo
+from jaxhint.experiments.common import admit_policy, check_ppo
 from jaxhint.experiments.recipe import Method, Recipe, Workspace
 from jaxhint.losses import xi_schedule
 from jaxhint.settings import CoTraining
@@ -110,7 +110,9 @@ def _check(member: Member) -> None:
 
 
 METHODS: Recipe = {
-    "single-view": Method(("network", "ppo"), _build_apart, _check),
-    "co-training": Method(("network", "ppo"), _build, _check),
-    "peer-co-training": Method(("network", "ppo", "xi", "co_training"), _build, _check),
+    "single-view": Method(("network", "ppo"), _build_apart, _check, admit_policy),
+    "co-training": Method(("network", "ppo"), _build, _check, admit_policy),
+    "peer-co-training": Method(
+        ("network", "ppo", "xi", "co_training"), _build, _check, admit_policy
+    ),
 }

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxhint.data import bundled, learn
+from jaxhint.data.corpus import described_actions
+from jaxhint.data.pairs import with_movement
 from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
-from jaxhint.experiments.common import check_ppo, initial_policy, own_stages
+from jaxhint.experiments.common import admit_policy, check_ppo, initial_policy, own_stages
 from jaxhint.experiments.recipe import Method, Recipe, Workspace
+from jaxhint.places import located
 from jaxhint.settings import Settings, Shaping
-from jaxhint.training.language import ClassifierFit, DecoderFit
+from jaxhint.training.language import ClassifierFit, DecoderFit, classifier_vocabulary
 from jaxhint.training.member import Member
 from jaxhint.training.models import Agent, Classifier, Decoder
 from jaxhint.training.narration import Narrator
@@ -19,6 +22,8 @@ from jaxhint.training.noisy_rewards import noise_stages, reward_levels
 from jaxhint.training.ppo import PPOJob, Variation
 from jaxhint.training.rewards import RewardStage
 from jaxhint.training.shaping import HintShaping
+
+_OF_THE_TASK = ("noise", "eval_episodes", "reward_stages", "goal_on_room_change")
 
 
 def classifier(settings: Settings, workspace: Workspace) -> Classifier:
@@ -50,7 +55,7 @@ def _pupil(member: Member) -> Member:
         "steps": settings.ssi.steps,
         "xi": _xi(member),
         "shaping": Shaping(potential=settings.shaping.potential),
-        **{name: getattr(Settings(), name) for name in ("noise", "eval_episodes", "reward_stages")},
+        **{name: getattr(Settings(), name) for name in _OF_THE_TASK},
     }
     anywhere = Task("anywhere", MONTEZUMA, (), None, start)
     return Member("SSI", member.seed, settings.model_copy(update=changes), anywhere)
@@ -140,6 +145,8 @@ def _learner(member: Member) -> Member:
 def _check(member: Member) -> None:
     check_ppo(member)
     task, settings = member.task, member.settings
+    if settings.noise:
+        noise_stages(dataclasses.replace(member, method="noisy"), reward_levels(member))
     if member.method == "sparse":
         return
     for kind, own in (Classifier, settings.classifier), (Decoder, settings.decoder):
@@ -158,11 +165,35 @@ def _check(member: Member) -> None:
         )
 
 
+def admit_hint(member: Member) -> None:
+    assert member.task and member.hint
+    if model := member.settings.classifier.model:
+        vocabulary = Classifier.load(model).vocabulary
+    else:
+        training, held_out = described_actions(member.settings.data)
+        with_movement(training), with_movement(held_out)
+        vocabulary = classifier_vocabulary(training)
+    with located(f"task {member.task.name!r}"):
+        vocabulary.check_readable(member.hint)
+
+
+def _admit(member: Member) -> None:
+    admit_policy(member)
+    admit_hint(member)
+
+
 _SPARSE = ("network", "ppo", "noise", "initial_policy", "reward_stages")
 _EXTLANG = (*_SPARSE, "shaping", "classifier")
 _SSI = (*_EXTLANG, "ssi", "decoder")
 METHODS: Recipe = {
-    name: Method(reads, _build, _check, _prepare)
+    name: Method(
+        reads,
+        _build,
+        _check,
+        _admit if "classifier" in reads else admit_policy,
+        _prepare,
+        "ssi" in reads,
+    )
     for name, reads in {
         "sparse": _SPARSE,
         "extlang": _EXTLANG,

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxhint.data.demonstration_files import read_steps
+from jaxhint.data.demonstration_files import check_source, read_steps
 from jaxhint.data.demonstrations import Demonstrations, is_recorded, recording
+from jaxhint.envs.names import bare_name
 from jaxhint.errors import InputError
-from jaxhint.experiments.common import check_ppo, initial_policy
+from jaxhint.experiments.common import admit_policy, check_ppo, initial_policy, parameter_shapes
 from jaxhint.experiments.recipe import Method, Recipe, Workspace
 from jaxhint.files import locked
-from jaxhint.networks.policy import Policy
+from jaxhint.places import located
 from jaxhint.settings import Cloning, Settings
-from jaxhint.training.acting import initial_params
 from jaxhint.training.cloning import CloningJob, Dagger, record
 from jaxhint.training.episodes import spaces
 from jaxhint.training.job import Metrics, Tree
 from jaxhint.training.member import Member
-from jaxhint.training.models import Agent, load_weights
+from jaxhint.training.models import Agent
 from jaxhint.training.ppo import PPOJob
 
 # The mean scores of the published experts.
@@ -84,12 +84,7 @@ def _teacher(member: Member, method: str, **cloning: object) -> Member:
 
 def _expert(member: Member, workspace: Workspace) -> Agent:
     if path := member.settings.cloning.expert:
-        expert = Agent.load(path)
-        example, num_actions = spaces(member)
-        # Loading it over fresh weights says so if it was trained for another game.
-        fresh = initial_params(Policy(expert.policy.network, num_actions), [member], example)
-        load_weights(fresh, [expert])
-        return expert
+        return Agent.load(path)
     return workspace.models(Agent, [_teacher(member, "expert")], lambda m: ExpertJob(*m))[0]
 
 
@@ -145,10 +140,24 @@ def _check(member: Member) -> None:
         )
 
 
+def _admit(member: Member) -> None:
+    own = member.settings.cloning
+    admit_policy(member, member.settings.network.model_copy(update={"gru": 0}))
+    if own.demonstrations:
+        check_source(own.demonstrations, member.game, *spaces(member), own.lossy_frames)
+    if own.expert:
+        expert, (example, num_actions) = Agent.load(own.expert), spaces(member)
+        with located("cloning.expert"):
+            if bare_name(game := expert.about["game"] or member.game) != bare_name(member.game):
+                raise InputError(f"it plays {game}, not {member.game}")
+            policy = expert.policy.clone(num_actions=num_actions)
+            expert.check_fit(parameter_shapes(policy, example))
+
+
 _BC = ("network", "ppo", "cloning", "noise", "initial_policy")
 METHODS: Recipe = {
-    "bc": Method(_BC, _build_bc, _check, _prepare),
-    "peer-bc": Method((*_BC, "xi"), _build_bc, _check, _prepare),
-    "dagger": Method(_BC, _build_dagger, _check, _prepare),
-    "peer-dagger": Method((*_BC, "xi"), _build_dagger, _check, _prepare),
+    "bc": Method(_BC, _build_bc, _check, _admit, _prepare),
+    "peer-bc": Method((*_BC, "xi"), _build_bc, _check, _admit, _prepare),
+    "dagger": Method(_BC, _build_dagger, _check, _admit, _prepare),
+    "peer-dagger": Method((*_BC, "xi"), _build_dagger, _check, _admit, _prepare),
 }

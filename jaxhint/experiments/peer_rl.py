@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 
 from jaxhint.errors import InputError
-from jaxhint.experiments.common import check_ppo, check_world, initial_policy, own_stages
+from jaxhint.experiments.common import (
+    admit_policy,
+    admit_stages,
+    check_ppo,
+    check_world,
+    initial_policy,
+    own_stages,
+)
 from jaxhint.experiments.recipe import Method, Recipe, Workspace
 from jaxhint.settings import DQN
 from jaxhint.training.dqn import DQNJob
@@ -38,6 +45,10 @@ def _check_dqn(member: Member) -> None:
     noise_stages(member, reward_levels(member))
 
 
+def _admit_dqn(member: Member) -> None:
+    admit_stages(member, (1, 1))
+
+
 _READS = {
     "true": (),
     "noisy": ("noise",),
@@ -48,9 +59,12 @@ _READS = {
 _PPO = ("network", "ppo", "initial_policy", "reward_stages")
 _DQN = ("reward_stages", *(f"dqn.{name}" for name in DQN.model_fields if name != "peer"))
 PPO_METHODS: Recipe = {
-    name: Method((*_PPO, *reads), _build_ppo, _check_ppo) for name, reads in _READS.items()
+    name: Method((*_PPO, *reads), _build_ppo, _check_ppo, admit_policy)
+    for name, reads in _READS.items()
 }
 DQN_METHODS: Recipe = {
-    name: Method((*_DQN, *reads, *["dqn.peer"] * (name == "peer")), _build_dqn, _check_dqn)
+    name: Method(
+        (*_DQN, *reads, *["dqn.peer"] * (name == "peer")), _build_dqn, _check_dqn, _admit_dqn
+    )
     for name, reads in _READS.items()
 }

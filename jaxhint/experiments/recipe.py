@@ -31,13 +31,15 @@ class Method(NamedTuple):
     """Members of a method differ only in the settings that it `reads`, beyond the common ones.
 
     Methods with the same `build` can share a population. `check` refuses what cannot run, and
-    `prepare` trains what the members build on, both before any population starts.
+    `admit` what should not join a folder. `prepare` trains what the members build on.
     """
 
     reads: tuple[str, ...]
     build: Callable[[Sequence[Member], Workspace], Learner]
     check: Callable[[Member], object]
+    admit: Callable[[Member], object]
     prepare: Callable[[Sequence[Member], Workspace], object] = lambda members, workspace: None
+    pretrained_by_seed: bool = False  # one pre-training for each seed serves all tasks and hints
 
 
 Recipe = Mapping[str, Method]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxhint.errors import InputError
-from jaxhint.experiments.common import check_world
-from jaxhint.experiments.hints import classifier
+from jaxhint.experiments.common import admit_world, check_world
+from jaxhint.experiments.hints import admit_hint, classifier
 from jaxhint.experiments.recipe import Method, Recipe, Workspace
 from jaxhint.networks.classifier import NUM_ACTIONS
 from jaxhint.settings import Replay
@@ -44,8 +44,13 @@ def _check(member: Member) -> None:
         Classifier.load(settings.classifier.model)
 
 
+def _admit_hinted(member: Member) -> None:
+    admit_world(member)
+    admit_hint(member)
+
+
 _SPARSE = tuple(f"replay.{name}" for name in Replay.model_fields if name != "hint_share")
 METHODS: Recipe = {
-    "sparse": Method(_SPARSE, _build, _check, _prepare),
-    "hinted": Method(("replay", "classifier"), _build, _check, _prepare),
+    "sparse": Method(_SPARSE, _build, _check, admit_world, _prepare),
+    "hinted": Method(("replay", "classifier"), _build, _check, _admit_hinted, _prepare),
 }

@@ -10,6 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxhint.networks.policy import Observations, Policy
+
+_TEMPERATURE = 1e-8
+
 
 @jax.custom_vjp
 def _affine(weights: Array, x: Array) -> Array:
@@ -52,3 +56,16 @@ class QNetwork(nn.Module):
             x = _affine(weights, nn.relu(x) if depth else x)
         value, advantages = x[0], x[1:]
         return advantages + jnp.where(dueling, value - sum(advantages) / self.num_actions, 0)
+
+
+class GreedyQ(Policy):
+    """A `QNetwork` as a saved policy. Its logits are so far apart that sampling them is greedy."""
+
+    @nn.compact
+    def __call__(
+        self, carry: Array, observations: Observations, first: Array, hints: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        # A dueling head adds the same to every action, which changes no choice.
+        q = QNetwork(self.network.mlp, self.num_actions, name="q")(observations.gather().T, False)
+        q = q.T.reshape(*first.shape, -1)
+        return carry, (q - q.max(-1, keepdims=True)) / _TEMPERATURE, q.max(-1)

@@ -13,16 +13,15 @@ import numpy as np
 
 from jaxhint.report import curves, statistics
 from jaxhint.report.curves import Curve
-from jaxhint.report.statistics import Estimate, Sizes
+from jaxhint.report.statistics import Design, Estimate
+from jaxhint.sweep.relevance import Played, effective
 from jaxhint.sweep.results import Result, RunResults
 
 Value = str | float
 
 
-def group_by[Item, Key: Hashable](
-    items: Iterable[Item], key: Callable[[Item], Key]
-) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = {}
+def group_by[T, Key: Hashable](items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    groups: dict[Key, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
@@ -119,17 +118,19 @@ class Arm:
     def _estimate(
         self, statistic: statistics.Statistic, value: Callable[[Result], float | None]
     ) -> Estimate | None:
-        members, sizes = _stratified(self.finished)
-        return statistics.estimate(statistic, np.array(list(map(value, members)), float), sizes)
+        members, design = _stratified(self.finished)
+        return statistics.estimate(statistic, np.array(list(map(value, members)), float), design)
 
     def _curve(self, measure: curves.Measure) -> Curve | None:
         started = self.finished + [m for m in self.by_status["unfinished"] if m.steps]
         return curves.average(measure, *_stratified(started)) if started else None
 
 
-def _stratified(members: Iterable[Result]) -> tuple[list[Result], Sizes]:
-    strata = group_by(members, pair).values()
-    return [member for stratum in strata for member in stratum], tuple(map(len, strata))
+def _stratified(members: Iterable[Result]) -> tuple[list[Result], Design]:
+    strata = group_by(members, pair)
+    ordered = [member for stratum in strata.values() for member in stratum]
+    seeds = tuple(member.seed for member in ordered if member.pretrained_by_seed)
+    return ordered, Design(tuple(map(len, strata.values())), tuple(t for t, _ in strata), seeds)
 
 
 def gather(runs: Sequence[RunResults]) -> list[Arm]:
@@ -155,9 +156,11 @@ def gather(runs: Sequence[RunResults]) -> list[Arm]:
 def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value], Result]]:
     """Each member with its settings. Of copies in several folders, the furthest is kept."""
     kept: dict[Hashable, tuple[dict[str, Value], Result]] = {}
+    played = Played.of(task for run in runs for task in run.manifest["tasks"])
     for run, contents in zip(runs, _contents(runs), strict=True):
-        for same in group_by(run.members, lambda member: id(member.settings)).values():
-            table = {k: contents.get(k, plain(v)) for k, v in same[0].settings.items()}
+        for same in group_by(run.members, lambda m: (m.method, id(m.settings))).values():
+            used = effective(same[0].method, same[0].settings, played)
+            table = {k: contents.get(k, _with_code(v, run)) for k, v in used.items()}
             table["tasks"] = contents["tasks"]
             settings = frozenset(table.items())
             for member in same:
@@ -165,6 +168,16 @@ def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value]
                 if key not in kept or _progress(member) > _progress(kept[key][1]):
                     kept[key] = table, member
     return list(kept.values())
+
+
+def _with_code(value: Any, run: RunResults) -> Value:
+    """A plugin counts by its code."""
+
+    def named(item: Any) -> Any:
+        code = run.manifest["code"].get(item) if isinstance(item, str) else None
+        return f"{item}@{_digest(code)}" if code else item
+
+    return plain(list(map(named, value)) if isinstance(value, list) else named(value))
 
 
 def _progress(member: Result) -> tuple[bool, int]:
@@ -177,12 +190,16 @@ def _contents(runs: Sequence[RunResults]) -> list[dict[str, Value]]:
     def name(task: Mapping[str, Any]) -> tuple[str, bool]:
         return task["name"], task["source"] == "published"  # `data` tells those apart already
 
-    versions = group_by((task for run in runs for task in run.manifest["tasks"]), name)
+    def tasks_of(run: RunResults) -> list[dict[str, Any]]:
+        # Each member holds its own hint, so a task that has gained one is the same task.
+        return [{"recording": None, **task, "hints": None} for task in run.manifest["tasks"]]
+
+    versions = group_by((task for run in runs for task in tasks_of(run)), name)
     reused = {key for key, tasks in versions.items() if len(set(map(_digest, tasks))) > 1}
     labels: dict[str, str] = {}
     contents = []
     for run in runs:
-        own = sorted((task for task in run.manifest["tasks"] if name(task) in reused), key=name)
+        own = sorted((task for task in tasks_of(run) if name(task) in reused), key=name)
         values: dict[str, Value] = {"tasks": _digest(own) if own else plain(None)}
         tables, checksums = run.manifest["settings"], run.manifest["checksums"]
         paths = {key: table[key] for table in tables for key in checksums if table.get(key)}

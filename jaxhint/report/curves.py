@@ -23,13 +23,13 @@ class Curve:
     runs: np.ndarray  # [T], members that have come this far
 
 
-def average(measure: Measure, members: Sequence[Result], sizes: statistics.Sizes) -> Curve:
+def average(measure: Measure, members: Sequence[Result], design: statistics.Design) -> Curve:
     """The mean over members, at each step over those that have reached it."""
     furthest = max(members, key=lambda member: member.steps)
     edges = np.linspace(0, furthest.steps, min(WINDOWS, len(furthest.curve["step"])) + 1)
     reached = edges[1:] <= np.array([[member.steps] for member in members])
     values = np.where(reached, [measure(member, edges) for member in members], np.nan)
-    mean, low, high = statistics.bootstrap(statistics.mean, values, sizes)
+    mean, low, high = statistics.bootstrap(statistics.mean, values, design)
     return Curve(edges[1:], mean, low, high, reached.sum(axis=0))
 
 

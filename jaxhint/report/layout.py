@@ -53,7 +53,8 @@ def grid(
     first: dict[tuple[str, str], Axes] = {}
     for i, (panel, title) in enumerate(zip(shown, titles, strict=True)):
         corner = i % columns * cell_width + left, size[1] - (i // columns + 1) * cell_height + below
-        axes = figure.add_axes(np.ravel([corner, (width, height)] / size).tolist())
+        x, y, across, up = np.ravel([corner, (width, height)] / size)
+        axes = figure.add_axes((x, y, across, up))
         if (leader := first.setdefault((panel.name, panel.arms[0].metric), axes)) is not axes:
             getattr(axes, share)(leader)
         axes.set_title("\n".join(title), y=1)

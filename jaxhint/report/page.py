@@ -1,26 +1,29 @@
 """`jaxhint report`: the page, and the figures and CSV beside it."""
 
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from jaxhint.errors import InputError
-from jaxhint.files import atomic, user_path
+from jaxhint.files import user_path
 from jaxhint.report import markup, plots, tables
 from jaxhint.report.arms import Arm, gather
-from jaxhint.report.baseline import matches
+from jaxhint.report.baseline import Match, matches
+from jaxhint.report.folder import publish
 from jaxhint.report.panels import Panel, by_game, by_task
 from jaxhint.report.provenance import provenance, versions
 from jaxhint.report.spreadsheets import write_spreadsheets
 from jaxhint.report.statistics import RESAMPLES
-from jaxhint.sweep.results import read_run
+from jaxhint.sweep.results import RunResults, read_run
 
 _SCORES = (
     "Fresh episodes of each final policy, on the true reward. Brackets and bars are 95% intervals"
     f" from {RESAMPLES:,} bootstrap resamples of the seeds within each task and hint, or game."
-    " With few seeds they are too narrow."
+    " Runs that share a seed's SSI are resampled together. With few seeds the intervals are too"
+    " narrow, and they take the one R, H or expert of a study as given."
 )
 _CURVES = (
     "Training, as a mean over members in a band of its 95% interval. A line is dotted where only"
@@ -51,10 +54,18 @@ def write_report(
     target = user_path(out) if out else runs[0].folder / "report"
     if target.is_file():
         raise InputError(f"{target}: a file, but the report needs a folder")
-    write_spreadsheets(arms, matched, target)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_spreadsheets(arms, matched, Path(scratch))
+        return publish(_page(runs, arms, matched, Path(scratch)), Path(scratch), target)
+
+
+def _page(
+    runs: Sequence[RunResults], arms: Sequence[Arm], matched: Mapping[Arm, Match], folder: Path
+) -> str:
+    """The page. Its figures are also written in `folder`."""
 
     def figure(name: str, draw: Callable[[Sequence[Panel]], Figure], of: list[Panel]) -> list[str]:
-        return _figure(target, name, draw(of) if of else None)
+        return _figure(folder, name, draw(of)) if of else []
 
     def laid_out(found: Sequence[tables.Table]) -> list[str]:
         return [markup.table(table) for table in found]
@@ -105,20 +116,13 @@ def write_report(
         ),
     ]
     title = ", ".join(dict.fromkeys(run.folder.resolve().name for run in runs))
-    with atomic(page := target / "index.html") as scratch:
-        scratch.write_text(markup.document(title, body), encoding="utf-8")
-    return page
+    return markup.document(title, body)
 
 
-def _figure(folder: Path, name: str, figure: Figure | None) -> list[str]:
+def _figure(folder: Path, name: str, figure: Figure) -> list[str]:
     paths = png, _ = [folder / f"{name}.{kind}" for kind in ("png", "pdf")]
     for path in paths:
-        if figure:
-            plots.save(figure, path)
-        else:
-            path.unlink(missing_ok=True)  # an earlier report's would pass for this one's
-    if not figure:
-        return []
+        plots.save(figure, path)
     return [markup.image(png, figure.get_figwidth()), markup.links(path.name for path in paths)]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxhint.sweep.relevance import Played
 from jaxhint.sweep.results import RunResults, model_notes
 
 _SOURCES = {
@@ -21,8 +22,15 @@ def provenance(runs: Sequence[RunResults]) -> list[str]:
     """A sentence for each source of tasks, and for each H, R and expert."""
     sources = {member.source for run in runs for member in run.members}
     lines = [f"Starts and hints: {text}." for key, text in _SOURCES.items() if key in sources]
+    if any(_counts_room_changes(run) for run in runs):
+        lines.append("Goals count on the frame of a room change (goal_on_room_change=true).")
     lines += [_describe(note) for run in runs for note in model_notes(run.folder)]
     return list(dict.fromkeys(lines))
+
+
+def _counts_room_changes(run: RunResults) -> bool:
+    counted = all(table["goal_on_room_change"] for table in run.manifest["settings"])
+    return counted and Played.of(run.manifest["tasks"]).montezuma
 
 
 def versions(runs: Sequence[RunResults]) -> list[str]:

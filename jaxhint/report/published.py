@@ -24,6 +24,7 @@ _HINT_PROTOCOL: Wanted = {
     "ssi.reads_hint": False,
 }
 _HINT_CODE: Wanted = {
+    "goal_on_room_change": True,
     "atari.frame_stack": 1,
     "network.torso": "auto",
     "network.channels": [32, 64, 32],

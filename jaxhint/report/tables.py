@@ -35,11 +35,18 @@ def footnotes(arms: Sequence[Arm]) -> list[str]:
     notes = []
     if any(arm.mean.across_tasks for arm in arms if arm.mean):
         notes.append("* A task and hint has only one run, so tasks were resampled as well.")
+    if any(_shares_one_pretraining(arm) for arm in arms):
+        notes.append("All of an arm's runs share one SSI, whose luck its interval cannot show.")
     if any(len(arm.finished) < len(arm.members) for arm in arms):
         notes.append("Failed and unfinished members are in none of the scores.")
     if len({frozenset(map(pair, arm.finished)) for arm in arms if arm.on_tasks and arm.mean}) > 1:
         notes.append("The arms' scores do not all cover the same tasks and hints.")
     return notes
+
+
+def _shares_one_pretraining(arm: Arm) -> bool:
+    seeds = [member.seed for member in arm.finished if member.pretrained_by_seed]
+    return len(seeds) > 1 and len(set(seeds)) == 1
 
 
 def match_tables(matches: Mapping[Arm, Match]) -> list[Table]:

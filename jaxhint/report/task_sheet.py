@@ -64,7 +64,7 @@ def goal_box(task: Task) -> tuple[int, int, int, int] | None:
 
 
 def _draw_task(axes: Axes, task: Task, caption: list[str], console: Console) -> None:
-    console.prepare(task.start)
+    console.prepare(task.start, task.recording)
     console.act(NOOP)
     extent = (0, SCREEN_WIDTH, SCREEN_HEIGHT, 0)
     axes.imshow(console.screen(), extent=extent, aspect="auto", interpolation="nearest")

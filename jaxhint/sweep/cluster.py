@@ -1,6 +1,7 @@
 """Running waves as a Slurm array. The only module that imports submitit."""
 
 import math
+import os
 import re
 import shutil
 import signal
@@ -11,14 +12,19 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from jaxhint import signals
-from jaxhint.errors import InputError
+from jaxhint.errors import InputError, unknown
 from jaxhint.files import atomic
-from jaxhint.sweep.driver import warn
+from jaxhint.machine import cores
+from jaxhint.messages import warn
 from jaxhint.sweep.results import read_manifest
 from jaxhint.sweep.runner import run_waves, unfinished
 
 _DEFAULTS = {"name": "jaxhint", "timeout_min": 240, "cpus_per_task": 2}
+# The local executor gives up after six time-outs, and nothing here needs one.
+_CLUSTERS: dict[str, dict[str, int]] = {"slurm": {}, "local": {"timeout_min": 10**7}}
 _MAX_REQUEUES = 100
 _MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
 _ARRAY = "cluster/array"  # holds the id of one that was not seen to end
@@ -35,9 +41,11 @@ def _submitit() -> Any:
 
 
 class WaveTask:
-    """Slurm warns a task before it pre-empts it or times it out. Ours saves, and is requeued."""
+    """Slurm warns a task before it times it out or, if so set up, pre-empts it. Ours saves then."""
 
-    def __call__(self, folder: Path, indices: Sequence[int]) -> None:
+    def __call__(self, folder: Path, indices: Sequence[int], gpu: str | None) -> None:
+        if gpu is not None:  # submitit's local executor shows every task none, or the same one
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpu
         # submitit's handler exits at once. It is held back until the checkpoints are written.
         warned = threading.Event()
 
@@ -54,18 +62,38 @@ class WaveTask:
             assert callable(requeue)
             requeue(signal.SIGUSR2, None)
 
-    def checkpoint(self, folder: Path, indices: Sequence[int]) -> Any:
-        return _submitit().helpers.DelayedSubmission(self, folder, indices)
+    def checkpoint(self, *arguments: Any) -> Any:
+        return _submitit().helpers.DelayedSubmission(self, *arguments)
+
+
+def leave_gpus_free(cluster: str) -> None:
+    """Check `cluster`. This process only plans, and must not take the memory that tasks need."""
+    if cluster not in _CLUSTERS:
+        raise unknown("cluster", cluster, _CLUSTERS)
+    _submitit()
+    if "XLA_PYTHON_CLIENT_PREALLOCATE" not in os.environ:
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+
+def _local_gpus() -> list[str]:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu.strip() for gpu in visible.split(",") if gpu.strip() not in ("", "-1")]
+    return [str(device.id) for device in jax.local_devices() if device.platform == "gpu"]
 
 
 def submit(
     folder: Path, indices: Sequence[int], cluster: str, options: Mapping[str, Any], each: int
 ) -> None:
-    """Run the waves in an array whose tasks take at least `each`, and wait for them all."""
-    each = max(each, math.ceil(len(indices) / _MAX_ARRAY))
-    shares = [indices[start : start + each] for start in range(0, len(indices), each)]
+    """Run the waves in an array whose tasks take at least `each`, and wait for them all.
+
+    Local tasks all run at once, so there is one for each GPU, or else one for every `each` cores.
+    """
+    gpus = _local_gpus() if cluster == "local" else []
+    most = _MAX_ARRAY if cluster == "slurm" else math.ceil(cores() / each)
+    count = min(len(gpus), len(indices)) or min(most, math.ceil(len(indices) / each))
+    shares = [indices[first::count] for first in range(count)]
     with signals.deferred_signals():
-        jobs = _launch(folder.resolve(), shares, cluster, options)
+        jobs = _launch(folder.resolve(), shares, gpus[:count] or [None] * count, cluster, options)
         if cluster == "slurm":
             array = jobs[0].job_id.partition("_")[0]
             with atomic(folder / _ARRAY) as scratch:
@@ -97,7 +125,11 @@ def refuse_live_array(folder: Path) -> None:
 
 
 def _launch(
-    folder: Path, shares: Sequence[Sequence[int]], cluster: str, options: Mapping[str, Any]
+    folder: Path,
+    shares: Sequence[Sequence[int]],
+    gpus: Sequence[str | None],
+    cluster: str,
+    options: Mapping[str, Any],
 ) -> list[Any]:
     submitit = _submitit()
     try:
@@ -107,8 +139,8 @@ def _launch(
             slurm_max_num_timeout=_MAX_REQUEUES,
             local_max_num_timeout=_MAX_REQUEUES,
         )
-        executor.update_parameters(**_DEFAULTS | dict(options))
-        return executor.map_array(WaveTask(), [folder] * len(shares), shares)
+        executor.update_parameters(**_DEFAULTS | dict(options) | _CLUSTERS[cluster])
+        return executor.map_array(WaveTask(), [folder] * len(shares), shares, gpus)
     except (AssertionError, NameError, RuntimeError, ValueError) as error:
         raise InputError(f"--cluster {cluster}: {' '.join(str(error).split())}") from None
 

@@ -1,5 +1,6 @@
 """From a preset or file, and overrides, to a typed study."""
 
+import functools
 import itertools
 import math
 import re
@@ -14,7 +15,7 @@ from pydantic import BeforeValidator, Field
 from jaxhint.errors import InputError, unknown
 from jaxhint.files import read_toml, user_path
 from jaxhint.places import located
-from jaxhint.schema import Count, Natural, Positive, Record, Weight
+from jaxhint.schema import Natural, Positive, Record, Weight, builtin
 from jaxhint.settings import PATHS, Settings, as_flat, flatten, nest
 
 MAX_MEMBERS = 100_000
@@ -22,6 +23,8 @@ _PACKAGE = Path(__file__).parent.parent
 # Inside the package once installed; beside it in a checkout.
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _DEFAULTS = as_flat(Settings())
+_NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+\.?[0-9]*)([eE][-+]?[0-9]+)?")  # TOML has no .2 or 5.
+_ITEM = re.compile(r"\[[^][]*]|[^][,]+")  # of a list: a list, or one value
 _SLURM_KEY = re.compile(r"slurm\.(slurm_additional_parameters\.)?[^.]+")
 
 
@@ -33,7 +36,7 @@ class Run(Record):
     parallel: Natural = 0
     """Populations in training at once; 0 chooses by platform."""
     memory_gb: Positive | None = None
-    """Memory to plan for; unset means 70% of what the device has."""
+    """Memory to plan for; unset means 70% of what the device, or the job's control group, has."""
     checkpoint_seconds: Weight = 60.0
     """Time between checkpoints."""
     tensorboard: Annotated[bool, Field(strict=True)] = True
@@ -49,10 +52,25 @@ def _listed(value: Any) -> Any:
 
 
 def _task_names(value: Any) -> Any:
-    def name(item: Any) -> Any:
-        return str(item) if type(item) is int else item
+    def name(item: Any) -> str:
+        if type(item) not in (int, str):
+            raise InputError(f"should be names of suites, tasks or files, not {item!r:.80}")
+        return str(item)
 
+    if value is None:
+        return None
     return list(map(name, value)) if isinstance(value, list | tuple) else name(value)
+
+
+def _hint_numbers(value: Any) -> Any:
+    numbers = _listed(value)
+    if value == "rotate":
+        return value
+    if numbers and all(type(number) in (int, float) and number >= 1 for number in numbers):
+        return numbers
+    raise InputError(
+        f"a task's hints are numbered from 1: give numbers or `rotate`, not {value!r:.80}"
+    )
 
 
 def _method_names(value: Any) -> Any:
@@ -62,11 +80,8 @@ def _method_names(value: Any) -> Any:
 
 class Axes(Record):
     tasks: Annotated[str | tuple[str, ...] | None, BeforeValidator(_task_names)] = None
-    """A suite, a list of task names, or a task file."""
-    hints: (
-        Annotated[tuple[Count, ...], BeforeValidator(_listed), Field(min_length=1)]
-        | Literal["rotate"]
-    ) = (1,)
+    """A suite, a task's name or a task file, or a list of them."""
+    hints: Annotated[tuple[int, ...] | Literal["rotate"], BeforeValidator(_hint_numbers)] = (1,)
     """Which of each task's hints to use, from 1; `rotate` gives task n its nth, cyclically."""
     methods: Annotated[tuple[str, ...], BeforeValidator(_method_names), Field(min_length=1)] = (
         "sparse",
@@ -84,6 +99,12 @@ class Study:
     axes: Axes
     variants: tuple[Settings, ...]  # one for each combination of swept values
     given: frozenset[str] = frozenset()  # the keys that the user set, as opposed to a preset
+    ssi_follows_steps: bool = False  # nothing set `ssi.steps`, so it is cut to `steps`
+
+    @functools.cached_property
+    def swept(self) -> set[str]:
+        first, *others = map(as_flat, self.variants)
+        return {key for flat in others for key, value in flat.items() if value != first[key]}
 
     def resolved(self) -> dict[str, Any]:
         """The whole config, defaults included. A swept setting holds the list of its values."""
@@ -101,15 +122,18 @@ def presets() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
 
-def load_study(source: str | Path, overrides: Mapping[str, Any], ssi_steps: Any = None) -> Study:
+def load_study(
+    source: str | Path, overrides: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> Study:
     """Overrides are dotted keys or nested tables. A list of values for a setting sweeps it.
 
-    Unless it is set, SSI lasts `ssi_steps`, or else no longer than task training.
+    `defaults` are a run folder's own, for what neither they nor the source set.
     """
     (base, given), changes = _read(source, Path.cwd(), ()), _checked(overrides, Path.cwd())
-    values = _merge(base, changes)
+    values = {**(defaults or {}), **_merge(base, changes)}
+    follows = "ssi.steps" not in values
     shorter = min(values.get("steps", _DEFAULTS["steps"]), _DEFAULTS["ssi.steps"])
-    values.setdefault("ssi.steps", ssi_steps or shorter)
+    values.setdefault("ssi.steps", shorter)
     axes = Axes.parse(nest({key: v for key, v in values.items() if key not in _DEFAULTS}))
     choices = {key: _choices(key, value) for key, value in values.items() if key in _DEFAULTS}
     size = math.prod(map(len, choices.values())) * len(axes.seeds)
@@ -118,7 +142,7 @@ def load_study(source: str | Path, overrides: Mapping[str, Any], ssi_steps: Any 
         dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())
     )
     variants = dict.fromkeys(Settings.parse(nest(flat)) for flat in combinations)
-    return Study(axes, tuple(variants), frozenset({*given, *changes}))
+    return Study(axes, tuple(variants), frozenset({*given, *changes}), follows)
 
 
 def check_size(members: int) -> None:
@@ -145,9 +169,13 @@ def _parse_value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         # A shell removes the quotes from methods=["sparse","ssi"].
-        if text.startswith("[") and text.endswith("]") and "[" not in text[1:]:
-            return [_parse_value(item.strip()) for item in text[1:-1].split(",") if item.strip()]
-        return text
+        if text.startswith("[") and text.endswith("]"):
+            items = _ITEM.findall(text[1:-1])
+            if not _ITEM.sub("", text[1:-1]).strip(", "):
+                return [_parse_value(item.strip()) for item in items if item.strip()]
+        if _NUMBER.fullmatch(text):
+            return float(text)
+        return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _read(
@@ -182,24 +210,29 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def _checked(tables: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Flat values, each checked alone so that an error names its source, with absolute paths."""
-    values = flatten(tables)
+    values = {key: builtin(value) for key, value in flatten(tables).items()}
     for key, value in values.items():
         if key not in KEYS and not _SLURM_KEY.fullmatch(key):
             raise unknown("key", key, KEYS)
-        if key in (*PATHS, "tasks") and isinstance(value, str | Path):
-            path = folder / user_path(str(value).strip())
-            # Suites and Minari datasets are named, not located.
-            named = key in ("tasks", "cloning.demonstrations") and not (
-                path.suffix or path.exists()
-            )
-            named |= key == "tasks" and path.is_dir()
-            values[key] = value = str(value) if named else str(path.resolve())
+        if key in (*PATHS, "tasks"):
+            values[key] = value = _located(key, value, folder)
         if key in _DEFAULTS:
             for choice in _choices(key, value):
                 Settings.parse(nest({key: choice}))
         else:
             Axes.parse(nest({key: value}))
     return values
+
+
+def _located(key: str, value: Any, folder: Path) -> Any:
+    if isinstance(value, list):
+        return [_located(key, item, folder) for item in value]
+    if not isinstance(value, str):
+        return value
+    path = folder / user_path(value.strip())
+    # Suites and Minari datasets are named, not located.
+    named = key in ("tasks", "cloning.demonstrations") and not (path.suffix or path.exists())
+    return value if named or (key == "tasks" and path.is_dir()) else str(path.resolve())
 
 
 def _choices(key: str, value: Any) -> list[Any]:

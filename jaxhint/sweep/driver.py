@@ -1,21 +1,18 @@
 """Driving jobs to their end, a few at a time, with checkpoints and a progress bar."""
 
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from jaxhint import signals
+from jaxhint.messages import progress_bar, stderr
 from jaxhint.sweep.checkpoints import Checkpoints
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.history import History
-from jaxhint.sweep.waves import threads_for
 from jaxhint.training.job import Job
 
 
@@ -24,18 +21,20 @@ class Stage:
 
     def __init__(self, name: str, steps: int, run: Run) -> None:
         self._run, self._busy, self._lock = run, 0, threading.Lock()
-        self._bar = tqdm(
+        self._bar = progress_bar()(
             desc=name,
+            file=stderr,
+            dynamic_ncols=True,
             total=steps,
             unit=" steps",
             unit_scale=True,
             smoothing=0.02,
             disable=not run.progress,
-            mininterval=0.5 if sys.stderr.isatty() else 15,  # spare a log file
+            mininterval=0.5 if stderr.isatty() else 15,  # spare a log file
             miniters=1,
         )
 
-    def each[T](self, work: Callable[[T], None], items: Sequence[T], at_once: int = 0) -> None:
+    def each[T](self, work: Callable[[T], None], items: Sequence[T], at_once: int) -> None:
         """Work through the items in threads. XLA and the emulators release the GIL.
 
         If one fails, the others save and stop, and its error is raised.
@@ -46,7 +45,7 @@ class Stage:
             with self._occupied():
                 work(item)
 
-        with self._bar, ThreadPoolExecutor(at_once or threads_for(self._run)) as threads:
+        with self._bar, ThreadPoolExecutor(at_once) as threads:
             futures = [threads.submit(counted, item) for item in items]
             try:
                 wait(futures, return_when=FIRST_EXCEPTION)
@@ -79,33 +78,39 @@ class Stage:
         job: Job,
         members: int,
         steps: int,
-        folder: Path,
+        checkpoints: Checkpoints,
         on_save: Callable[[History], None] | None = None,
     ) -> History:
-        """Train from the folder's newest checkpoint, if it has one, until the job finishes.
+        """Train from the newest checkpoint, if there is one, until the job finishes.
 
         Without `on_save` the caller keeps only the job's product, so the end needs no checkpoint.
         """
-        checkpoints, history = Checkpoints(folder / "checkpoints"), History()
+        history = History()
 
         def state() -> dict:
             return {"job": job.state(), "history": history.state()}
 
-        if saved := checkpoints.restore(state(), warn):
+        def ended() -> bool:
+            return job.finished or _all_failed(history)
+
+        if saved := checkpoints.restore(state()):
             job.restore(saved["job"])
             history = History.from_state(saved["history"])
+            if ended() and not checkpoints:  # a shorter run had already come this far
+                checkpoints.save(len(history.steps), state())
             if on_save:  # a kill may have come between the checkpoint and this
                 on_save(history)
+        del saved
         self.count(0, members * min(job.steps, steps))
         saved_at = time.monotonic()
-        while not (job.finished or _all_failed(history)):
+        while not ended():
             began, before = time.monotonic(), job.steps
             metrics = job.advance()
             busy = self.count(members * (min(job.steps, steps) - min(before, steps)), 0)
             history.add(job.steps, metrics, (time.monotonic() - began) / busy)
             stopping = signals.stop.is_set()
-            ended = on_save and (job.finished or _all_failed(history))
-            if stopping or ended or time.monotonic() - saved_at >= self._run.checkpoint_seconds:
+            due = time.monotonic() - saved_at >= self._run.checkpoint_seconds
+            if stopping or due or (on_save and ended()):
                 checkpoints.save(len(history.steps), state())
                 if on_save:
                     on_save(history)
@@ -119,7 +124,3 @@ def _all_failed(history: History) -> bool:
     return (
         bool(history.rows) and not np.isfinite(history.rows[-1][history.names.index("loss")]).any()
     )
-
-
-def warn(message: str) -> None:
-    tqdm.write(f"jaxhint: {message}", file=sys.stderr)

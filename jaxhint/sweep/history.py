@@ -1,5 +1,6 @@
 """A wave's metrics. They are checkpointed with its weights, so no row is lost or doubled."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxhint.files import atomic
+from jaxhint.arrays import write_arrays
 
 
 @dataclass
@@ -15,12 +16,14 @@ class History:
     names: tuple[str, ...] = ()
     steps: list[int] = field(default_factory=list)
     rows: list[np.ndarray] = field(default_factory=list)  # each [metrics, members]
+    times: list[float] = field(default_factory=list)  # when each row was reached, or 0 if unknown
     seconds: float = 0.0  # this wave's share of the wall time spent training
 
     def add(self, step: int, metrics: Mapping[str, np.ndarray], seconds: float) -> None:
         self.names = self.names or tuple(metrics)
         self.steps.append(step)
         self.rows.append(np.array([metrics[name] for name in self.names], np.float64))
+        self.times.append(time.time())
         self.seconds += seconds
 
     def state(self) -> dict[str, np.ndarray]:
@@ -28,13 +31,15 @@ class History:
             "names": np.frombuffer(" ".join(self.names).encode(), np.uint8),
             "steps": np.array(self.steps, np.int64),
             "rows": np.array(self.rows),
+            "times": np.array(self.times),
             "seconds": np.array(self.seconds),
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
         names = tuple(state["names"].tobytes().decode().split())
-        return cls(names, state["steps"].tolist(), list(state["rows"]), float(state["seconds"]))
+        steps, times, seconds = (state[name].tolist() for name in ("steps", "times", "seconds"))
+        return cls(names, steps, list(state["rows"]), times, seconds)
 
     def curves(self) -> list[dict[str, np.ndarray]]:
         """For each member, `step` and every metric, with one value a row."""
@@ -45,6 +50,5 @@ class History:
         ]
 
     def write(self, path: Path, **evaluation: Any) -> None:
-        """The copy that reports read, which needs no Orbax."""
-        with atomic(path) as scratch:
-            np.savez_compressed(scratch, allow_pickle=False, **(self.state() | evaluation))
+        """The copy that reports read, which holds no weights."""
+        write_arrays(path, self.state() | evaluation, compress=True)

@@ -1,29 +1,35 @@
 """`run.json`: what a run folder holds, and whether a study may continue in it."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
-from jaxhint.data import bundled, learn
-from jaxhint.data.demonstration_files import fingerprint
+from jaxhint.data import bundled, demonstration_files, learn
+from jaxhint.data.fetch import SOURCES
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
-from jaxhint.settings import PATHS, Settings, as_flat, flatten, nest
+from jaxhint.experiments.registry import method_of
+from jaxhint.migrations import FORMAT
+from jaxhint.plugins import check_unedited, fingerprint
+from jaxhint.settings import PATHS, SSI, Settings, as_flat, flatten, nest
 from jaxhint.sweep.config import Study
-from jaxhint.sweep.grid import read_by
-from jaxhint.sweep.results import FORMAT
+from jaxhint.sweep.grid import played_by, read_by
+from jaxhint.sweep.relevance import effective
 from jaxhint.sweep.waves import plan
 from jaxhint.training.member import Member
 
 Manifest = dict[str, Any]
+Arm = tuple[str, Settings]  # a method, and its settings
 
 _PACKAGES = {
     "jaxhint",
@@ -33,7 +39,6 @@ _PACKAGES = {
     "optax",
     "envpool",
     "ale-py",
-    "orbax-checkpoint",
     "numpy",
 }
 _STUDY_WIDE = ("steps", *PATHS)
@@ -48,6 +53,8 @@ def name_of(member: Member) -> str:
     """A file name that tells members apart, whatever they are called. `steps` may grow."""
     changed = flatten(member.settings.model_dump(mode="json", exclude_defaults=True))
     changed = {key: key in PATHS or value for key, value in changed.items() if key != "steps"}
+    if member.task and member.task.goal and not changed.pop("goal_on_room_change", False):
+        changed["goal_on_room_change"] = False  # stored names lack it where it was true
     task = member.task and (member.task.name, member.task.start is None)
     played = member.task.name if member.task else member.settings.env
     words = filter(None, (member.method, played, f"seed{member.seed}"))
@@ -58,7 +65,9 @@ def name_of(member: Member) -> str:
 def checksums(settings: Settings) -> dict[str, Any]:
     """For each setting that names a file, what is in it."""
     paths = {key: path for key in PATHS if (path := as_flat(settings)[key])}
-    found = {key: fingerprint(path) for key, path in paths.items() if key != "data"}
+    found = {
+        key: demonstration_files.fingerprint(path) for key, path in paths.items() if key != "data"
+    }
     public = {"data": learn.checksums(Path(paths["data"]))} if "data" in paths else {}
     return found | public | {"bundled": bundled.checksum()}
 
@@ -89,30 +98,43 @@ def members_of(manifest: Manifest) -> list[Member]:
 
 def extend(old: Manifest | None, study: Study, wanted: Sequence[Member]) -> Manifest:
     """The old members in their old waves, and new waves for what the study adds."""
-    sums = checksums(study.variants[0])
-    members, ids, waves, used = [], [], [], []
+    first, sums = study.variants[0], checksums(study.variants[0])
+    members, ids, waves, used, lengths, defaults = [], [], [], [], {}, {}
     if old:
         _check_data(old, study, sums)
-        shared = {key: as_flat(study.variants[0])[key] for key in _STUDY_WIDE}
-        tables = [
-            {key: shared.get(key, value) for key, value in t.items()} for t in old["settings"]
-        ]
+        check_unedited(old["code"])
+        shared = {key: as_flat(first)[key] for key in _STUDY_WIDE} | _longer_ssi(old, study)
+        tables = [{k: shared.get(k, v) for k, v in table.items()} for table in old["settings"]]
         members = members_of(old | {"settings": tables})
-        _check_members(members, wanted)
+        wanted = _with_stored_tasks(members, wanted)
         ids, waves, used = [entry["id"] for entry in old["members"]], old["waves"], old["versions"]
-    known = set(members)
-    added = [member for member in wanted if member not in known]
+        lengths, defaults = old["lengths"], old["defaults"]
+    played = played_by([*members, *wanted])
+    used_by = functools.cache(lambda *arm: effective(arm[0], read_by(*arm), played))
+    text = functools.cache(lambda *arm: json.dumps(used_by(*arm)))
+    _check_values(set(_arms(members)), set(_arms(wanted)), used_by)
+
+    def identity(member: Member) -> Hashable:
+        return member.method, member.seed, member.task, member.hint, text(*_arms([member])[0])
+
+    known = set(map(identity, members))
+    added = [member for member in wanted if identity(member) not in known]
+    position = {member: i for i, member in enumerate(added, start=len(members))}
     members += added
-    ids += map(name_of, added)
-    position = {member: i for i, member in enumerate(members)}
-    arms = _numbered([(member.method, member.settings) for member in members])
+    arms = _numbered(_arms(members))
+    tables = [dict(read_by(*arm)) for arm in arms]
     tasks = _numbered([member.task for member in members if member.task])
+    ssi = {table["ssi.steps"] for table in tables if "ssi.steps" in table}
     return {
         "format": FORMAT,
         "config": study.resolved(),
+        "defaults": defaults,
+        "lengths": lengths | {str(first.steps): {"ssi.steps": min(ssi)} if len(ssi) == 1 else {}},
         "versions": used + [now for now in [versions()] if now not in used],
         "checksums": sums,
-        "settings": [read_by(*arm) for arm in arms],
+        "data": _data_source(first.data, sums),
+        "code": {name: fingerprint(name) for _, settings in arms for name in settings.plugins},
+        "settings": tables,
         "tasks": json.loads(_TASKS.dump_json(list(tasks))),
         "members": [
             {
@@ -122,15 +144,38 @@ def extend(old: Manifest | None, study: Study, wanted: Sequence[Member]) -> Mani
                 "task": tasks.get(member.task),
                 "hint": member.hint,
                 "settings": arms[member.method, member.settings],
+                "pretrained_by_seed": method_of(member).pretrained_by_seed,
             }
-            for name, member in zip(ids, members, strict=True)
+            for name, member in zip([*ids, *map(name_of, added)], members, strict=True)
         ],
         "waves": waves + [[position[m] for m in wave] for wave in plan(added, study.axes.run)],
     }
 
 
+def _arms(members: Sequence[Member]) -> list[tuple[str, Settings]]:
+    return [(member.method, member.settings) for member in members]
+
+
 def _numbered(items: Sequence[Any]) -> dict[Any, int]:
     return {item: i for i, item in enumerate(dict.fromkeys(items))}
+
+
+def _data_source(data: str | None, sums: Mapping[str, Any]) -> str:
+    if data is None:
+        return "bundled"
+    edited = {k for k, v in sums["data"].items() if k in SOURCES and v != SOURCES[k].sha256}
+    text = {learn.ACTION_LABELS, learn.ANNOTATIONS}  # these may have been saved another way
+    public = not edited or (edited <= text and learn.read_descriptions(Path(data)).is_public)
+    return "public" if public else "user"
+
+
+def _longer_ssi(old: Manifest, study: Study) -> dict[str, Any]:
+    """SSI that was cut to `steps` grows with them, as it would in a new folder, and goes back."""
+    before, now = old["config"]["steps"], study.variants[0]
+    wanted = {"ssi.steps": now.ssi.steps}
+    was_cut = old["lengths"][str(before)] == {"ssi.steps": min(before, SSI().steps)}
+    returning = "ssi.steps" not in study.swept and old["lengths"].get(str(now.steps)) == wanted
+    return wanted if was_cut and (study.ssi_follows_steps or returning) else {}
 
 
 def _conflict(reason: str) -> InputError:
@@ -138,8 +183,8 @@ def _conflict(reason: str) -> InputError:
 
 
 def _check_data(old: Manifest, study: Study, sums: Mapping[str, Any]) -> None:
-    if (steps := study.variants[0].steps) < old["config"]["steps"]:
-        raise _conflict(f"steps was {old['config']['steps']}, and cannot fall to {steps}")
+    if (steps := study.variants[0].steps) < (least := min(map(int, old["lengths"]))):
+        raise _conflict(f"steps was {least}, and cannot fall to {steps}")
     for key in PATHS:
         if old["checksums"].get(key) != sums.get(key):
             before, now = flatten(old["config"])[key], as_flat(study.variants[0])[key]
@@ -148,23 +193,30 @@ def _check_data(old: Manifest, study: Study, sums: Mapping[str, Any]) -> None:
             )
 
 
-def _check_members(old: Sequence[Member], new: Sequence[Member]) -> None:
+def _with_stored_tasks(old: Sequence[Member], new: Sequence[Member]) -> list[Member]:
+    """A task may gain hints. Each member holds its own, so the stored task serves for them too."""
+    stored = {member.task.name: member.task for member in old if member.task}
+    for task in {member.task for member in new if member.task and member.task.name in stored}:
+        before = stored[task.name]
+        same = vars(task) | {"hints": tuple(hint for hint in before.hints if hint in task.hints)}
+        for field, value in vars(before).items():
+            if same[field] != value:
+                raise _conflict(f"the {field} of task {task.name!r} changed")
+    return [dataclasses.replace(m, task=m.task and stored.get(m.task.name, m.task)) for m in new]
+
+
+def _check_values(old: set[Arm], new: set[Arm], used_by: Callable[..., Mapping[str, Any]]) -> None:
     """A sweep may grow, or be asked for in part. A value may not be swapped for another."""
-    before, now = _values(old), _values(new)
-    for key, values in before.items():
-        if key in now and not (values <= now[key] or now[key] <= values):
-            was, is_now = (", ".join(sorted(side)) for side in (values, now[key]))
+
+    def values(arms: set[Arm]) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for arm in arms:
+            for key, value in used_by(*arm).items():
+                found[key].add(json.dumps(value))
+        return found
+
+    before, now = values(old), values(new)
+    for key, taken in before.items():
+        if key in now and not (taken <= now[key] or now[key] <= taken):
+            was, is_now = (", ".join(sorted(side)) for side in (taken, now[key]))
             raise _conflict(f"{key} was {was}, and is now {is_now}")
-    tasks = {member.task.name: member.task for member in old if member.task}
-    for task in {member.task for member in new if member.task}:
-        for field in dataclasses.fields(Task) if task.name in tasks else ():
-            if getattr(task, field.name) != getattr(tasks[task.name], field.name):
-                raise _conflict(f"the {field.name} of task {task.name!r} has changed")
-
-
-def _values(members: Sequence[Member]) -> dict[str, set[str]]:
-    values: dict[str, set[str]] = {}
-    for arm in {(member.method, member.settings) for member in members}:
-        for key, value in read_by(*arm).items():
-            values.setdefault(key, set()).add(json.dumps(value))
-    return values

@@ -1,22 +1,23 @@
 """Reading a run folder, finished or under way. Nothing here loads JAX."""
 
+import functools
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxhint import migrations
+from jaxhint.arrays import Damaged, read_arrays
 from jaxhint.errors import InputError
 from jaxhint.files import read_text, user_path
+from jaxhint.migrations import FORMAT
 from jaxhint.sweep.history import History
 
-FORMAT = 1
 MANIFEST = "run.json"
-# Settings that older folders lack, with the value that their members ran with.
-_ADDED = {"ssi.reads_hint": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Result:
     settings: Mapping[str, Any]  # those that its method reads, by dotted name
     curve: Mapping[str, np.ndarray]  # `step`, `loss`, ...; empty before the first checkpoint
     returns: np.ndarray | None  # of fresh episodes of the final policy; None until it finishes
+    pretrained_by_seed: bool = False  # it shares a pre-training with its seed's other tasks
 
     @property
     def steps(self) -> int:
@@ -97,7 +99,7 @@ class RunResults:
         return {
             "format": FORMAT,
             "steps_per_second": steps / self.seconds if self.seconds else 0.0,
-            "data": "public" if self.manifest["config"]["data"] else "bundled",
+            "data": self.manifest["data"],
             "models": model_notes(self.folder),
             "members": members,
         }
@@ -113,57 +115,60 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder}: not a jaxhint run folder; it has no {MANIFEST}")
     try:
         manifest = json.loads(read_text(path, limit_mb=1024))
-        newer = manifest["format"] > FORMAT
+        if manifest["format"] <= FORMAT:
+            return migrations.manifest(manifest)
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path}: damaged ({error})") from None
-    if newer:
-        raise InputError(f"{folder}: has format {manifest['format']}; upgrade jaxhint to open it")
-    return manifest
+    raise InputError(f"{folder}: has format {manifest['format']}; upgrade jaxhint to open it")
 
 
-def read_wave(folder: Path, index: int, steps: int) -> tuple[History, np.ndarray | None]:
-    """A wave's metrics, and its final returns [members, episodes] if it has reached `steps`."""
-    with _unless_damaged(), np.load(wave_folder(folder, index) / "history.npz") as file:
-        saved = dict(file)
-        return History.from_state(saved), saved["returns"] if saved.get("target") == steps else None
-    return History(), None
+class Wave(NamedTuple):
+    history: History
+    returns: np.ndarray | None = None  # [members, episodes], once it has finished
+    target: int = 0  # the `steps` that it finished
 
 
-@contextmanager
-def _unless_damaged() -> Iterator[None]:
+def read_wave(folder: Path, index: int) -> Wave:
     """A damaged file counts as absent: a run that needs it writes it again."""
-    try:
-        yield
-    except (MemoryError, PermissionError):
-        raise
-    except Exception:  # a damaged zip surfaces as any of a dozen types
-        return
+    with suppress(FileNotFoundError, Damaged, KeyError):
+        saved = migrations.history(read_arrays(wave_folder(folder, index) / "history.npz"))
+        return Wave(History.from_state(saved), saved.get("returns"), int(saved.get("target", 0)))
+    return Wave(History())
 
 
 def read_run(folder: str | Path) -> RunResults:
     folder = user_path(folder)
-    manifest, seconds = read_manifest(folder), 0.0
-    progress: dict[int, tuple[Mapping[str, np.ndarray], np.ndarray | None]] = {}
-    for index, wave in enumerate(manifest["waves"]):
-        history, returns = read_wave(folder, index, manifest["config"]["steps"])
-        seconds += history.seconds
-        for position, curve in enumerate(history.curves()):
-            progress[wave[position]] = curve, None if returns is None else returns[position]
-    members, tables = [], list(map(_with_added, manifest["settings"]))
-    for index, entry in enumerate(manifest["members"]):
-        task = {} if entry["task"] is None else manifest["tasks"][entry["task"]]
-        named = entry["id"], entry["method"], entry["seed"], task.get("name"), entry["hint"]
-        settings = tables[entry["settings"]]
-        members.append(
-            Result(*named, task.get("source"), settings, *progress.get(index, ({}, None)))
-        )
-    return RunResults(folder, manifest, tuple(members), seconds)
+    manifest, seconds, members = read_manifest(folder), 0.0, {}
 
+    @functools.cache
+    def settings(number: int, steps: int) -> Mapping[str, Any]:
+        """A result keeps the lengths that it was trained with, until a newer one replaces it."""
+        table = manifest["settings"][number]
+        if steps in (0, table["steps"]):
+            return table
+        then = manifest["lengths"].get(str(steps), {}) | {"steps": steps}
+        return {key: then.get(key, value) for key, value in table.items()}
 
-def _with_added(table: dict[str, Any]) -> dict[str, Any]:
-    """So that a report pools an older folder's members with their like in a newer one."""
-    read = {key.partition(".")[0] for key in table}
-    return table | {k: table.get(k, v) for k, v in _ADDED.items() if k.partition(".")[0] in read}
+    for index, indices in enumerate(manifest["waves"]):
+        wave = read_wave(folder, index)
+        seconds += wave.history.seconds
+        curves = wave.history.curves()
+        for position, i in enumerate(indices):
+            entry = manifest["members"][i]
+            task = {} if entry["task"] is None else manifest["tasks"][entry["task"]]
+            members[i] = Result(
+                id=entry["id"],
+                method=entry["method"],
+                seed=entry["seed"],
+                task=task.get("name"),
+                hint=entry["hint"],
+                source=task.get("source"),
+                settings=settings(entry["settings"], wave.target),
+                curve=curves[position] if curves else {},
+                returns=None if wave.returns is None else wave.returns[position],
+                pretrained_by_seed=entry["pretrained_by_seed"],
+            )
+    return RunResults(folder, manifest, tuple(members[i] for i in sorted(members)), seconds)
 
 
 def model_notes(folder: Path) -> list[dict[str, Any]]:
@@ -172,8 +177,8 @@ def model_notes(folder: Path) -> list[dict[str, Any]]:
     for path in [
         p for name in ("H", "R", "expert") for p in sorted(folder.glob(f"models/{name}-*.npz"))
     ]:
-        with _unless_damaged(), np.load(path) as file:
-            about = json.loads(str(file["header"])).items()
+        with suppress(Damaged, KeyError):
+            about = json.loads(str(read_arrays(path)["header"])).items()
             kept = {k: v for k, v in about if k != "format" and not isinstance(v, list | dict)}
             notes.append({"file": f"models/{path.name}", **kept})
     return notes

@@ -1,36 +1,86 @@
-"""TensorBoard logs. Each is written anew from the history, so a resume doubles no point."""
+"""TensorBoard logs. A running board follows only what is appended to a file that it has open."""
 
+import io
+import struct
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from jaxhint.files import atomic
 from jaxhint.training.episodes import TOTALS
 
-_POINTS = 200
+_POINTS = 200  # in a whole run, and at least one more for each checkpoint
+_HEADER = struct.Struct("<QI")  # a record's length, and that length's checksum
+_CHECKSUM_BYTES = 4
 
 
-def write_events(folder: Path, curve: Mapping[str, np.ndarray], has_goal: bool) -> None:
-    from tensorboardX.proto.event_pb2 import Event
-    from tensorboardX.proto.summary_pb2 import Summary
-    from tensorboardX.record_writer import RecordWriter
+class EventLog:
+    """One member's log, which holds each step once however often its run was resumed."""
 
-    means = {"return": "return_sum", "length": "length_sum"}
-    means |= {"success_rate": "successes"} if has_goal else {}
-    rows = np.arange(len(curve["step"]))
-    with atomic(folder / "events.out.tfevents.0.jaxhint") as scratch:
-        writer = RecordWriter(str(scratch))
-        for span in np.array_split(rows, min(_POINTS, len(rows))):
-            values = {
-                f"train/{k}": v[span].mean() for k, v in curve.items() if k not in ("step", *TOTALS)
-            }
-            if "episodes" in curve and (episodes := curve["episodes"][span].sum()):
-                values |= {
-                    f"episode/{k}": curve[v][span].sum() / episodes for k, v in means.items()
-                }
-            summary = Summary(value=[{"tag": tag, "simple_value": v} for tag, v in values.items()])
-            event = Event(wall_time=time.time(), step=curve["step"][span[-1]], summary=summary)
-            writer.write(event.SerializeToString())
-        writer.close()
+    def __init__(self, folder: Path, steps: int, has_goal: bool) -> None:
+        self._path = folder / "events.out.tfevents.0.jaxhint"
+        self._stride, self._has_goal = steps / _POINTS, has_goal
+        self._logged: int | None = None
+
+    def extend(self, curve: Mapping[str, np.ndarray], times: Sequence[float]) -> None:
+        """Log the rows that are new. `times` says when each was reached."""
+        from tensorboardX.proto.event_pb2 import Event, SessionLog
+        from tensorboardX.proto.summary_pb2 import Summary
+
+        steps, events = curve["step"], []
+        if self._logged is None:
+            self._logged = self._last_logged(Event)
+        if self._logged > steps[-1]:  # the run has gone back, and TensorBoard is to forget the rest
+            self._logged = int(steps[-1])
+            restart = SessionLog(status=SessionLog.START)
+            events.append(Event(wall_time=time.time(), step=self._logged + 1, session_log=restart))
+        rows = np.flatnonzero(steps > self._logged)
+        edges = np.flatnonzero(np.diff(np.ceil(steps[rows] / self._stride))) + 1
+        for span in np.split(rows, edges) if rows.size else ():
+            values = [{"tag": k, "simple_value": v} for k, v in self._scalars(curve, span).items()]
+            reached = times[int(span[-1])] or time.time()
+            events.append(
+                Event(wall_time=reached, step=steps[span[-1]], summary=Summary(value=values))
+            )
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("ab") as file:
+            file.write(b"".join(_record(event.SerializeToString()) for event in events))
+        self._logged = int(steps[-1])
+
+    def _scalars(self, curve: Mapping[str, np.ndarray], span: np.ndarray) -> dict[str, float]:
+        means = {"return": "return_sum", "length": "length_sum"}
+        means |= {"success_rate": "successes"} if self._has_goal else {}
+        own = (name for name in curve if name not in ("step", *TOTALS))
+        values = {f"train/{name}": curve[name][span].mean() for name in own}
+        if "episodes" in curve and (episodes := curve["episodes"][span].sum()):
+            values |= {f"episode/{k}": curve[v][span].sum() / episodes for k, v in means.items()}
+        return values
+
+    def _last_logged(self, event_type: Any) -> int:
+        """The step that the file has reached, once a record that a kill cut short is dropped."""
+        step = 0
+        if self._path.exists():
+            with self._path.open("r+b") as file:
+                end = 0
+                for record in _records(file):
+                    event, end = event_type.FromString(record), file.tell()
+                    step = event.step - event.HasField("session_log")
+                file.truncate(end)
+        return step
+
+
+def _record(data: bytes) -> bytes:
+    from tensorboardX.record_writer import masked_crc32c
+
+    header = _HEADER.pack(len(data), masked_crc32c(struct.pack("<Q", len(data))))
+    return header + data + masked_crc32c(data).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _records(file: io.BufferedRandom) -> Iterator[bytes]:
+    while len(header := file.read(_HEADER.size)) == _HEADER.size:
+        rest = file.read(min(_HEADER.unpack(header)[0], 2**20) + _CHECKSUM_BYTES)
+        if _record(data := rest[:-_CHECKSUM_BYTES]) != header + rest:
+            return
+        yield data

@@ -7,15 +7,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import jax
-import psutil
 
-from jaxhint.envs.base import FRAME_SIZE
+from jaxhint.errors import InputError
 from jaxhint.experiments.registry import RECIPES
-from jaxhint.networks.foreground import SIDE
-from jaxhint.networks.patches import GRIDS
-from jaxhint.runtime import BASE_BYTES, cores
+from jaxhint.machine import cores, memory_bytes
 from jaxhint.settings import Settings, as_flat, within
 from jaxhint.sweep.config import Run
+from jaxhint.sweep.memory import BASE_BYTES, member_bytes, pretraining_bytes, wave_bytes
 from jaxhint.training.member import Member
 
 # Settings that are traced, or used on the host for each member. All others fix a compiled program.
@@ -34,7 +32,6 @@ _MAX_VECTOR_POPULATION = 256  # beyond this a population leaves the CPU's cache
 _MAX_THREADS = 8  # more would queue for the GIL
 _WORTH_PROCESSES = 20_000  # steps on frames; fewer would not repay importing JAX again
 _VECTOR_COST = 0.02  # of a step on vectors, against one on frames
-_EMULATOR_BYTES = 2 * 2**20
 
 
 def parallel(run: Run) -> int:
@@ -51,13 +48,15 @@ def core_shares(waves: Sequence[Sequence[Member]], run: Run) -> list[list[int]]:
     members = [member for wave in waves for member in wave]
     work = sum(m.settings.steps * (1 if m.sees_frames else _VECTOR_COST) for m in members)
     # A user's own code may live where no other process can import it, such as in a notebook.
-    plugins = any(m.settings.reward_stages or m.settings.network.torso != "auto" for m in members)
+    plugins = any(member.settings.plugins for member in members)
     one_cpu = jax.default_backend() == "cpu" and jax.local_device_count() == 1
     wanted = len(waves) > 1 and (run.parallel or work >= _WORTH_PROCESSES)
     if plugins or not (wanted and one_cpu and hasattr(os, "sched_getaffinity")):
         return []
-    largest = BASE_BYTES + max(sum(map(memory, wave)) for wave in waves)
-    count = min(parallel(run), cores(), len(waves), int(memory_budget(run) / largest))
+    largest = BASE_BYTES + max(map(wave_bytes, waves))
+    count = min(
+        parallel(run), cores(), len(waves), int((memory_budget(run) - BASE_BYTES) / largest)
+    )
     allowed = sorted(os.sched_getaffinity(0))
     return [allowed[first::count] for first in range(count)] if count > 1 else []
 
@@ -90,7 +89,7 @@ def _static(settings: Settings) -> str:
 def _population(group: Sequence[Member], share: float, run: Run) -> int:
     """The size of a group's waves, which keep its `share` of the machine busy."""
     devices, at_once = jax.local_device_count(), parallel(run)
-    limit = max(1, int(memory_budget(run) / at_once / memory(group[0])))
+    limit = max(1, int(memory_budget(run) / at_once / member_bytes(group[0])))
     if jax.default_backend() == "cpu":
         # Members share no weights, so vmap saves a CNN no arithmetic, and costs it the cache.
         limit = min(limit, devices if group[0].sees_frames else _MAX_VECTOR_POPULATION)
@@ -100,32 +99,42 @@ def _population(group: Sequence[Member], share: float, run: Run) -> int:
 
 
 def memory_budget(run: Run) -> float:
-    if run.memory_gb:
-        return run.memory_gb * 2**30
+    return run.memory_gb * 2**30 if run.memory_gb else 0.7 * _capacity()
+
+
+def _capacity() -> float:
     device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-    return 0.7 * min(device * jax.local_device_count(), psutil.virtual_memory().total)
+    return min(device * jax.local_device_count(), memory_bytes())
 
 
-def memory(member: Member) -> int:
-    """A generous estimate of a member's bytes while it trains."""
-    settings, network, ppo = member.settings, member.settings.network, member.settings.ppo
-    if settings.experiment == "dqn":
-        return 2**18 + 128 * min(settings.dqn.replay, settings.steps)
-    if settings.experiment == "replay":
-        replay, pixels = settings.replay, settings.atari.frame_stack * SIDE**2
-        # The ring, and the copies that a checkpoint makes of it.
-        rows = 4 * replay.capacity * replay.envs + 12 * replay.batch * replay.length
-        return pixels * (rows + 28 * sum(replay.hidden)) + replay.envs * _EMULATOR_BYTES
-    samples, agents = ppo.envs * ppo.rollout, 2 if settings.experiment == "co-training" else 1
-    batch = (
-        settings.cloning.batch if settings.experiment == "cloning" else samples // ppo.minibatches
-    )
-    if not member.sees_frames:
-        return agents * (2**19 + 16 * batch * sum(network.mlp) + 4 * samples * (32 + network.gru))
-    activations = sum(side**2 * width for side, width in zip(GRIDS, network.channels, strict=True))
-    weights = (GRIDS[-1] ** 2 * network.channels[-1] + 3 * network.gru) * network.dense + 2**17
-    frames = samples * settings.atari.frame_stack * FRAME_SIZE**2
-    # Weights, two moments, gradients and a checkpoint's copy; frames on both host and device.
-    return agents * (
-        28 * weights + 12 * batch * activations + 4 * frames + ppo.envs * _EMULATOR_BYTES
-    )
+def threads_that_fit(waves: Sequence[Sequence[Member]], run: Run) -> int:
+    largest = max(map(wave_bytes, waves), default=1)
+    return run.parallel or max(1, min(threads_for(run), int(memory_budget(run) / largest)))
+
+
+def peak_memory(waves: Sequence[Sequence[Member]], run: Run) -> tuple[int, int]:
+    """How many of the waves train at once, and the bytes that all processes then hold."""
+    processes = len(core_shares(waves, run))
+    at_once = processes or threads_that_fit(waves, run)
+    first = max((pretraining_bytes(member) for wave in waves for member in wave), default=0)
+    training = sum(sorted(map(wave_bytes, waves))[-at_once:])
+    return at_once, (1 + processes) * BASE_BYTES + first + training
+
+
+def check_memory(waves: Sequence[Sequence[Member]], run: Run) -> None:
+    """Refuse waves that would be killed for memory, or of which one is over `run.memory_gb`."""
+    if not waves:
+        return
+    if run.memory_gb:
+        needed, limit, name = max(map(wave_bytes, waves)), memory_budget(run), "run.memory_gb is"
+    else:
+        needed, limit, name = peak_memory(waves, run)[1], _capacity(), "this job can have"
+    if needed > limit:
+        raise InputError(
+            f"the study needs about {gigabytes(needed)} of memory, and {name} {gigabytes(limit)};"
+            " lower run.population, run.parallel, or the sizes of its rollouts, replay or network"
+        )
+
+
+def gigabytes(size: float) -> str:
+    return f"{math.ceil(size / 2**30 * 10) / 10:,} GB"

@@ -1,5 +1,6 @@
 """The models that members build on: kept in the run folder, and shared through the cache."""
 
+import functools
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -13,14 +14,17 @@ import numpy as np
 import jaxhint
 from jaxhint.errors import InputError
 from jaxhint.experiments.recipe import M
-from jaxhint.files import cache_dir, locked
+from jaxhint.files import cache_dir, caching, checksum, listing, locked, set_aside
+from jaxhint.messages import warn
 from jaxhint.settings import PATHS, as_flat
+from jaxhint.sweep.checkpoints import Checkpoints
 from jaxhint.sweep.config import Run
-from jaxhint.sweep.driver import Stage, warn
-from jaxhint.sweep.manifest import digest, name_of
-from jaxhint.sweep.waves import plan
+from jaxhint.sweep.driver import Stage
+from jaxhint.sweep.manifest import digest, name_of, versions
+from jaxhint.sweep.waves import plan, threads_that_fit
 from jaxhint.training.job import Exporter
 from jaxhint.training.member import Member
+from jaxhint.training.models import DamagedModel
 
 Build = Callable[[Sequence[Member]], Exporter]
 
@@ -38,7 +42,9 @@ class FolderWorkspace:
         if missing := [member for member in wanted if not self._fetch(kind, member)]:
             steps = sum(member.settings.steps for member in missing)
             stage = Stage(missing[0].method, steps, self._run)
-            stage.each(lambda wave: self._train(kind, wave, build, stage), plan(missing, self._run))
+            waves = plan(missing, self._run)
+            at_once = threads_that_fit(waves, self._run)
+            stage.each(lambda wave: self._train(kind, wave, build, stage), waves, at_once)
         for member in wanted:
             self._loaded[member] = model = kind.load(self._own(member))
             if self._run.progress and (note := model.describe()):
@@ -48,7 +54,9 @@ class FolderWorkspace:
     def _name(self, member: Member) -> str:
         files = [self._checksums[key] for key in PATHS if as_flat(member.settings)[key]]
         # Two task files may give one name to different tasks. SSI's stand-in has no goal.
-        files += [repr(astuple(member.task))] if member.task and member.task.goal else []
+        if (task := member.task) and task.goal:
+            *fields, recording = astuple(task)
+            files += [repr((*fields, recording) if recording else tuple(fields))]
         return f"{name_of(member)}-{digest(files)}" if files else name_of(member)
 
     def _own(self, member: Member) -> Path:
@@ -56,23 +64,25 @@ class FolderWorkspace:
 
     def _cached(self, member: Member) -> Path:
         everything = {k: v for k, v in as_flat(member.settings).items() if k not in PATHS}
-        key = digest(everything, self._checksums["bundled"], jaxhint.__version__)
+        key = digest(everything, self._checksums["bundled"], installed_code())
         return cache_dir() / "models" / f"{self._name(member)}-{key}.npz"
 
     def _fetch(self, kind: type[M], member: Member) -> bool:
         """Whether the run folder has the model, once the cache has been asked for it."""
         own = self._own(member)
-        if own.is_file():
+        if own in listing(own.parent):
             try:
                 kind.load(own)
                 return True
-            except InputError as error:
+            except DamagedModel as error:
                 warn(f"{error}; replacing it")
-                own.unlink(missing_ok=True)
-        if _cacheable(member):
-            with suppress(InputError):  # absent or damaged
-                kind.load(self._cached(member)).save(own)
-        return own.is_file()
+                set_aside(own, own.parent)
+        try:
+            model = kind.load(self._cached(member))
+        except (InputError, OSError):  # absent, damaged or out of reach
+            return False
+        model.save(own)
+        return True
 
     def _train(self, kind: type[M], wave: Sequence[Member], build: Build, stage: Stage) -> None:
         scratch = self._folder / "models" / "training"
@@ -85,17 +95,23 @@ class FolderWorkspace:
             if not wave:
                 return
             job = stack.enter_context(closing(build(wave)))
-            folder = scratch / digest(*map(self._name, wave))
-            stage.drive(job, len(wave), wave[0].settings.steps, folder)
+            folder = scratch / digest(*map(self._name, wave)) / "checkpoints"
+            stage.drive(job, len(wave), wave[0].settings.steps, Checkpoints(folder))
             for member, model in zip(wave, job.export(), strict=True):
                 model.save(self._own(member))
-                # A diverged model stays with its run, whose members it fails.
+                # A diverged model stays with its run, whose members it fails. So does one made by
+                # a user's code, which may read files that no fingerprint covers.
                 sound = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model.params))
-                if sound and _cacheable(member):
-                    model.save(self._cached(member))
+                if sound and not member.settings.plugins:
+                    with caching():
+                        model.save(self._cached(member))
             shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # unless a damaged checkpoint was set aside there
+                folder.parent.rmdir()
 
 
-def _cacheable(member: Member) -> bool:
-    """The code of a user's own network may change without its name changing."""
-    return member.settings.network.torso == "auto"
+@functools.cache
+def installed_code() -> str:
+    """A digest of jaxhint's source and its libraries' versions, on which cached models depend."""
+    sources = sorted(Path(jaxhint.__file__).parent.rglob("*.py"))
+    return digest([checksum(path) for path in sources], versions())

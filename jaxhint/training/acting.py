@@ -39,7 +39,7 @@ def _decide(
 
 
 @jax.jit(static_argnums=0)
-def _initialise(policy: Policy, key: Array, observation: Array, hint: Array | None) -> Tree:
+def initialise(policy: Policy, key: Array, observation: Array, hint: Array | None) -> Tree:
     carry, first = jnp.zeros((1, policy.network.gru)), jnp.ones((1, 1), bool)
     return policy.init(key, carry, Observations(observation[None]), first, hint)
 
@@ -53,7 +53,7 @@ def initial_params(
     """Random weights for each member. `observation` and `hint` are examples."""
     # One at a time: a batched QR waits on XLA:CPU's own threads, so two at once can deadlock.
     return to_devices(
-        stack(members, lambda m: _initialise(policy, keys([m], "weights")[0], observation, hint))
+        stack(members, lambda m: initialise(policy, keys([m], "weights")[0], observation, hint))
     )
 
 

@@ -136,7 +136,7 @@ class CloningJob(Fit):
     ) -> None:
         settings, cloning = members[0].settings, members[0].settings.cloning
         self._members, self._dagger, self._round = members, dagger, 0
-        self._xi = xi.astype(np.float32)
+        self._xi, self._example = xi.astype(np.float32), demonstrations.example
         # Batches are single steps, which leave a GRU nothing to remember.
         self.policy = Policy(settings.network.model_copy(update={"gru": 0}), num_actions)
         self._textbooks = [_Textbook(member, num_actions) for member in members]
@@ -195,4 +195,4 @@ class CloningJob(Fit):
         return evaluate_policy(self.policy, self.weights.params, self._members)
 
     def export(self) -> list[Agent]:
-        return Agent.split(self.policy, self.weights.params)
+        return Agent.split(self.policy, self.weights.params, self._members[0], self._example)

@@ -45,7 +45,8 @@ def descend(
     gradients, norm, metrics = differentiate(weights.params, batch)
     # Without the barriers, XLA:CPU copies both moments and computes them twice.
     gradients = jax.lax.optimization_barrier(gradients)
-    clipped = jax.vmap(optax.tree.scale)(jnp.minimum(1, size.max_gradient_norm / norm), gradients)
+    scale = jnp.where(norm > size.max_gradient_norm, size.max_gradient_norm / norm, 1)
+    clipped = jax.vmap(optax.tree.scale)(scale, gradients)
     moments = jax.lax.optimization_barrier(jax.vmap(_ADAM.update)(clipped, weights.moments)[1])
     return Weights(jax.vmap(_move)(weights.params, moments, size.learning_rate), moments), metrics
 

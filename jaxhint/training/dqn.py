@@ -11,10 +11,12 @@ import optax
 from jax import Array
 
 from jaxhint.envs.base import Step
-from jaxhint.networks.q_network import QNetwork
+from jaxhint.networks.q_network import GreedyQ, QNetwork
+from jaxhint.settings import Network
 from jaxhint.training.episodes import Tally, evaluate, open_environments
 from jaxhint.training.job import Evaluation, Metrics, Tree
 from jaxhint.training.member import Member, keys, stack
+from jaxhint.training.models import Agent
 from jaxhint.training.noisy_rewards import noise_stages, peer_weight, reward_levels
 from jaxhint.training.population import over_members, to_devices
 from jaxhint.training.rewards import Experience, RewardStage, apply_stages
@@ -248,6 +250,11 @@ class DQNJob:
             return np.asarray(greedy(self._state.weights.online, self._own, each)).ravel()
 
         return evaluate(self._members, lambda envs_per_member: act)
+
+    def export(self) -> list[Agent]:
+        policy = GreedyQ(Network(mlp=self._network.hidden, gru=0), self._network.num_actions)
+        params = {"params": {"q": self._state.weights.online["params"]}}
+        return Agent.split(policy, params, self._members[0], self._observation[0])
 
     def state(self) -> Tree:
         # Copies, since the next step overwrites the originals.

@@ -1,12 +1,16 @@
 """Opening a population's environments, counting its episodes, and evaluating it."""
 
+import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
 import numpy as np
 
 from jaxhint.envs.base import Environments, Step
+from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.envs.tasks import Task
+from jaxhint.settings import Settings
 from jaxhint.signals import check_stop
 from jaxhint.training.job import Evaluation, Metrics
 from jaxhint.training.member import Member
@@ -16,6 +20,7 @@ Act = Callable[[np.ndarray, np.ndarray], np.ndarray]
 # Shown each step: the pool, what was acted on, the outcome, and which environments still count.
 Watch = Callable[[Environments, np.ndarray, Step, np.ndarray], None]
 
+_OF_THE_ENVIRONMENT = ("env", "atari", "saved_start", "goal_on_room_change")
 EVALUATION_ENVS = 8
 TOTALS = ("episodes", "successes", "return_sum", "length_sum")
 
@@ -33,7 +38,7 @@ def open_environments(
     """
     settings, task = members[0].settings, members[0].task
     seeds = [s for m in members for s in m.rng(purpose, step).integers(2**31, size=count).tolist()]
-    tasks = [member.task for member in members for _ in range(count) if member.task]
+    tasks = [task for member in members if member.task for task in [_as_judged(member)] * count]
     # Imported here so that a run loads only the emulator that it uses.
     if task and task.start is not None:
         from jaxhint.envs.saved_starts import SavedStarts, Slot
@@ -42,16 +47,32 @@ def open_environments(
         stack = settings.atari.frame_stack
         return SavedStarts(slots, settings.saved_start, stack, repeat=settings.repeat)
 
-    from jaxhint.envs.pool import Games, PowerOnTasks
+    from jaxhint.envs.pool import AtariGames, ClassicControl, PowerOnTasks
 
     if task:
         return PowerOnTasks(tasks, seeds, settings.atari)
     assert settings.env is not None
-    return Games(settings.env, seeds, settings.atari)
+    if members[0].sees_frames:
+        return AtariGames(settings.env, seeds, settings.atari)
+    return ClassicControl(settings.env, seeds)
+
+
+def _as_judged(member: Member) -> Task:
+    task = member.task
+    assert task is not None
+    if task.game != MONTEZUMA or task.goal is None or member.settings.goal_on_room_change:
+        return task
+    return dataclasses.replace(task, goal=task.goal.outside_room_changes())
 
 
 def spaces(member: Member) -> tuple[np.ndarray, int]:
     """An example of the member's observations, and its number of actions."""
+    kept = {name: getattr(member.settings, name) for name in _OF_THE_ENVIRONMENT}
+    return _spaces(Member("", 0, Settings(**kept), member.task))
+
+
+@functools.lru_cache(maxsize=256)
+def _spaces(member: Member) -> tuple[np.ndarray, int]:
     with closing(open_environments([member], 1, "spaces")) as envs:
         return envs.reset()[0], envs.num_actions
 

@@ -1,6 +1,7 @@
 """Fitting the reward classifier R and the hint decoder H."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from jax import Array
 from jaxhint.data import bundled
 from jaxhint.data.corpus import Corpus, described_actions, described_frames
 from jaxhint.data.grounding import is_grounded
-from jaxhint.data.pairs import draw_spans, group_by, make_pairs
+from jaxhint.data.pairs import draw_spans, group_by, make_pairs, with_movement
 from jaxhint.data.text import Vocabulary
 from jaxhint.losses import exact_peer_bc_loss
 from jaxhint.networks.classifier import NUM_ACTIONS, RewardClassifier
@@ -57,19 +58,28 @@ def _first(params: Tree) -> Tree:
     return jax.tree.map(lambda x: np.array(x)[0], params)
 
 
+@functools.lru_cache(maxsize=4)
+def classifier_vocabulary(corpus: Corpus) -> Vocabulary:
+    """The words that R will know."""
+    return Vocabulary.build(corpus.sentences.tolist())
+
+
 class ClassifierFit(Fit):
     def __init__(self, member: Member) -> None:
         settings, rng = member.settings.classifier, member.rng("pairs")
         corpus, self._held_out = described_actions(member.settings.data)
         swapped = rng.random(len(corpus.clip)) < settings.noise
         sentences = np.where(swapped, rng.permutation(corpus.sentences), corpus.sentences)
+        vocabulary = classifier_vocabulary(corpus)
         corpus = dataclasses.replace(corpus, sentences=sentences)
         pairs = make_pairs(draw_spans(corpus, settings.pairs // 2, rng), rng)
         groups = group_by(pairs.sentence, _PAIRS_EACH, rng)
-        vocabulary = Vocabulary.build(sentences.tolist())
         tokens = vocabulary.encode(sentences.tolist())
         self._about = {
             "source": corpus.source,
+            "training_sentences": (moving := len(with_movement(corpus))),
+            "motionless_sentences": len(corpus.clip) - moving,
+            "held_out_sentences": len(self._held_out.clip),
             "vocabulary": vocabulary.words,
             "examples": rng.choice(sentences, _EXAMPLES).tolist(),
         }

@@ -23,6 +23,10 @@ class Member:
     def sees_frames(self) -> bool:
         return self.settings.env is None or self.settings.env.endswith("-v5")
 
+    @property
+    def game(self) -> str:
+        return self.task.game if self.task else str(self.settings.env)
+
     def rng(self, purpose: str, *counters: int) -> np.random.Generator:
         """A stream that is named, not stored, so that a resumed run draws the same numbers."""
         name = f"{purpose}/{self.task.name if self.task else ''}/{self.hint or ''}"

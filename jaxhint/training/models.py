@@ -11,20 +11,33 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from jaxhint import migrations
+from jaxhint.arrays import Damaged, read_arrays, write_arrays
 from jaxhint.data.text import Vocabulary
+from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.errors import InputError
-from jaxhint.files import atomic, check_size
+from jaxhint.files import check_size
+from jaxhint.migrations import FORMAT
 from jaxhint.networks.classifier import NUM_ACTIONS, RewardClassifier
 from jaxhint.networks.decoder import HintDecoder, decode
 from jaxhint.networks.foreground import ForegroundQ
 from jaxhint.networks.policy import Observations, Policy
+from jaxhint.networks.q_network import GreedyQ
+from jaxhint.plugins import check_unedited, fingerprint
 from jaxhint.settings import Network
+from jaxhint.training.inputs import as_batch, as_pixels
 from jaxhint.training.job import Tree
+from jaxhint.training.member import Member
 from jaxhint.training.population import to_devices
 
-FORMAT = 1
+_ARCHITECTURES = {"actor-critic": Policy, "foreground-q": ForegroundQ, "greedy-q": GreedyQ}
+_ARCHITECTURE_NAMES = {kind: name for name, kind in _ARCHITECTURES.items()}
 _BATCH = 16  # H and R always run on this many rows, so each compiles once
 _GUESSES = 4096
+
+
+class DamagedModel(InputError):
+    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,22 +53,22 @@ class Model:
 
     def save(self, path: Path) -> None:
         header = json.dumps({"format": FORMAT, "kind": self.kind, **self.about})
-        with atomic(path) as scratch:
-            np.savez(scratch, header=header, **flatten_dict(self.params, sep="/"))
+        write_arrays(path, {"header": header, **flatten_dict(self.params, sep="/")})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         check_size(Path(path), limit_mb=4096)
         try:
-            with np.load(path) as file:
-                arrays = dict(file)
+            arrays = read_arrays(Path(path))
             about = json.loads(str(arrays.pop("header")))
-        except Exception:  # damage to a zip surfaces as any of a dozen types
-            raise InputError(f"{path}: not a model saved by jaxhint, or damaged") from None
-        if about.pop("format") > FORMAT:
+            written, kind = about.pop("format"), about.pop("kind")
+        except (Damaged, KeyError, ValueError):
+            raise DamagedModel(f"{path}: not a model saved by jaxhint, or damaged") from None
+        if written > FORMAT:
             raise InputError(f"{path}: saved by a newer jaxhint")
-        if (kind := about.pop("kind")) != cls.kind:
+        if kind != cls.kind:
             raise InputError(f"{path}: holds a {kind}, not a {cls.kind}")
+        about = migrations.model_header(written, kind, about, arrays)
         return cls(unflatten_dict(arrays, sep="/"), about)
 
 
@@ -65,9 +78,16 @@ class Agent(Model):
     kind = "policy"
 
     @classmethod
-    def split(cls, policy: Policy, params: Tree) -> list[Self]:
-        about = {"network": policy.network.model_dump(), "num_actions": policy.num_actions}
-        about |= {"foreground": True} if isinstance(policy, ForegroundQ) else {}
+    def split(cls, policy: Policy, params: Tree, member: Member, example: np.ndarray) -> list[Self]:
+        """A population's policies. `member` is any of them, and `example` an observation."""
+        about = {
+            "architecture": _ARCHITECTURE_NAMES[type(policy)],
+            "network": policy.network.model_dump(),
+            "num_actions": policy.num_actions,
+            "observation": example.shape,
+            "game": member.game,
+            "code": {name: fingerprint(name) for name in policy.network.plugins},
+        }
         leaves, structure = jax.tree.flatten(jax.tree.map(np.array, params))
         return [cls(jax.tree.unflatten(structure, own), about) for own in zip(*leaves, strict=True)]
 
@@ -83,21 +103,39 @@ class Agent(Model):
         layers["WideDense_0"] = dense | {"bias": dense["bias"] + shift}
         return type(self)({"params": layers}, self.about)
 
+    def check_fit(self, params: Tree) -> None:
+        """Refuse unless one member's `params`, or their shapes, could be replaced by these."""
+        wanted, saved = (flatten_dict(tree, sep="/") for tree in (params, self.params))
+        for name in sorted(wanted.keys() | saved.keys()):
+            if np.shape(wanted.get(name)) != np.shape(saved.get(name)):
+                trained = {key: self.about[key] for key in ("game", "num_actions", "network")}
+                raise InputError(
+                    f"the saved policy does not fit this network and game: {name} differs."
+                    f" It was trained with {trained}"
+                )
+
     def repeated(self, members: int) -> Tree:
         """The parameters, for a population of copies."""
         return to_devices(jax.tree.map(lambda x: np.stack([x] * members), self.params))
 
     @functools.cached_property
     def policy(self) -> Policy:
-        kind = ForegroundQ if self.about.get("foreground") else Policy
+        check_unedited(self.about["code"])
+        kind = _ARCHITECTURES[self.about["architecture"]]
         return kind(Network.parse(self.about["network"]), self.about["num_actions"])
 
     def __call__(
         self, observations: np.ndarray, carry: jax.Array | None = None
     ) -> tuple[jax.Array, jax.Array]:
         """Logits [N, A] for N observations, and the carry to pass with the next N."""
-        if carry is None:
-            carry = jax.numpy.zeros((len(observations), self.policy.network.gru))
+        if shape := self.about["observation"]:
+            observations = as_batch(observations, tuple(shape))
+        elif np.ndim(observations) > 2:
+            observations = as_pixels(np.asarray(observations))
+        wanted = len(observations), self.policy.network.gru
+        carry = jax.numpy.zeros(wanted) if carry is None else carry
+        if np.shape(carry) != wanted:
+            raise InputError(f"the carry should have shape {wanted}, not {np.shape(carry)}")
         seen, first = Observations(observations), np.zeros((1, len(observations)), bool)
         carry, logits, _ = _apply(self.policy, None, self.params, carry, seen, first)
         return logits[0], carry
@@ -110,16 +148,8 @@ def load_weights(params: Tree, agents: Sequence[Agent | None]) -> Tree:
     params = jax.tree.map(np.array, params)
     wanted = flatten_dict(params, sep="/")
     for member, agent in enumerate(agents):
-        if agent is None:
-            continue
-        saved = flatten_dict(agent.params, sep="/")
-        for name in sorted(wanted.keys() | saved.keys()):
-            if np.shape(wanted.get(name))[1:] != np.shape(saved.get(name)):
-                raise InputError(
-                    f"the saved policy does not fit this network and game: {name} differs."
-                    f" It was trained with {agent.about}"
-                )
-            wanted[name][member] = saved[name]
+        for name, saved in flatten_dict(agent.params, sep="/").items() if agent else ():
+            wanted[name][member] = saved
     return params
 
 
@@ -145,6 +175,7 @@ class Decoder(_Linguist):
     ) -> tuple[list[str], np.ndarray]:
         """A hint for each uint8 frame [N, 84, 84], and its attention [N, words, 7, 7]."""
         network = HintDecoder(len(self.vocabulary))
+        frames = as_batch(frames, (FRAME_SIZE, FRAME_SIZE))
         parts = [
             decode(
                 network,
@@ -170,8 +201,14 @@ class Classifier(_Linguist):
     kind = "classifier"
 
     def describe(self) -> str:
+        used = (
+            " ({training_sentences:,} sentences; {held_out_sentences:,} held out, and"
+            " {motionless_sentences:,} with too little movement to be a positive example)"
+        )
         return (
-            "trained on the {source}; on held-out clips it is {accuracy:.1%} accurate, and ranks"
+            "trained on the {source}"
+            + used * ("training_sentences" in self.about)
+            + "; on held-out clips it is {accuracy:.1%} accurate, and ranks"
             " a clip's own sentence above another's {ranking:.1%} of the time"
         ).format(**self.about)
 
@@ -202,6 +239,10 @@ class Classifier(_Linguist):
 
     def __call__(self, sentence: str, actions: Sequence[int]) -> float:
         """The probability that the ALE actions fit the sentence."""
+        self.vocabulary.check_readable(sentence)
+        return self.relevance(sentence, actions)
+
+    def relevance(self, sentence: str, actions: Sequence[int]) -> float:
         if not len(actions) or min(actions) < 0 or max(actions) >= NUM_ACTIONS:
             raise InputError(f"give one or more actions from 0 to {NUM_ACTIONS - 1}")
         frequencies = np.bincount(actions, minlength=NUM_ACTIONS) / len(actions)

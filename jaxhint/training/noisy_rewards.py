@@ -16,7 +16,7 @@ from jaxhint.errors import InputError, unknown
 from jaxhint.losses import corrupt_rewards, peer_reward, surrogate_reward, symmetric_confusion
 from jaxhint.losses.noise import nearest_level
 from jaxhint.training.member import Member
-from jaxhint.training.rewards import Experience, RewardStage
+from jaxhint.training.rewards import BuiltInStage, Experience, RewardStage
 
 METHODS = ("true", "noisy", "surrogate", "surrogate-estimated", "peer")
 
@@ -28,9 +28,10 @@ _CLEAN_VOTES = 100  # imagined for each level, so that the first few votes canno
 _LARGEST_SURROGATE = 1e4  # beyond this, the matrix is as good as singular
 
 
-class Corruption(struct.PyTreeNode):
+class Corruption(BuiltInStage):
     """Swaps each reward, with chance `rate`, for another level."""
 
+    stream = 0
     levels: Array  # [L]
     rate: ArrayLike
 
@@ -66,9 +67,10 @@ class MajorityVote(struct.PyTreeNode):
         return (won[:, :, None] * votes[:, None, :]).sum(0)
 
 
-class Surrogate(struct.PyTreeNode):
+class Surrogate(BuiltInStage):
     """Undoes the noise in expectation, given its `rate` or by estimating its matrix."""
 
+    stream = 1
     levels: Array  # [L]
     rate: ArrayLike
     estimated: ArrayLike
@@ -83,9 +85,10 @@ class Surrogate(struct.PyTreeNode):
         return self.replace(vote=vote), jnp.where(usable, surrogate, rewards)
 
 
-class Peer(struct.PyTreeNode):
+class Peer(BuiltInStage):
     """Subtracts ξ times another of the rewards in the same call. A lone reward has no peer."""
 
+    stream = 2
     xi: ArrayLike
 
     def __call__(self, key: Array, rewards: Array, experience: Experience) -> tuple[Self, Array]:
@@ -117,6 +120,10 @@ def noise_stages(member: Member, levels: tuple[float, ...]) -> tuple[RewardStage
         raise InputError(
             f"noise: at {settings.noise:g}, rewards with {count} levels carry no signal, "
             "so `surrogate` cannot invert the confusion matrix"
+        )
+    if method != "true" and member.sees_frames and not (member.task or settings.atari.clip_rewards):
+        raise InputError(
+            "atari.clip_rewards: noise swaps rewards among −1, 0 and 1, so it needs it"
         )
     lone_rewards = settings.experiment == "ppo" and settings.ppo.envs * settings.ppo.rollout == 1
     if method == "peer" and lone_rewards:

@@ -114,6 +114,11 @@ def sequences(settings: Settings) -> np.ndarray:
     A GRU keeps each environment's steps together, and cuts them along time only as far as the
     minibatches need. Without one, each sample stands alone.
     """
+    ppo, length = settings.ppo, sequence_length(settings)
+    return np.arange(ppo.rollout * ppo.envs).reshape(ppo.rollout, -1).T.reshape(-1, length)
+
+
+def sequence_length(settings: Settings) -> int:
     ppo = settings.ppo
     pieces = ppo.minibatches // math.gcd(ppo.envs, ppo.minibatches)
     if ppo.rollout % pieces or ppo.envs * ppo.rollout < 2 * ppo.minibatches:
@@ -121,8 +126,7 @@ def sequences(settings: Settings) -> np.ndarray:
             f"ppo.minibatches: {ppo.envs} envs × {ppo.rollout} steps do not split into"
             f" {ppo.minibatches} equal minibatches of two or more samples"
         )
-    length = ppo.rollout // pieces if settings.network.gru else 1
-    return np.arange(ppo.rollout * ppo.envs).reshape(ppo.rollout, -1).T.reshape(-1, length)
+    return ppo.rollout // pieces if settings.network.gru else 1
 
 
 class Variation(NamedTuple):
@@ -151,7 +155,7 @@ class PPOJob:
         self._keys = keys(members, "reward stages")
         self._coefficients = to_devices(_from_settings(Coefficients, members))
         self._size = _from_settings(StepSize, members)
-        example = self._open()
+        self._example = example = self._open()
         hint = np.zeros(WIDTH, np.float32) if variation.prompt else None
         params = initial_params(self.policy, members, example, hint)
         self.weights = with_moments(load_weights(params, variation.initial))
@@ -221,7 +225,7 @@ class PPOJob:
         return evaluate_policy(self.policy, params, self.members, views)
 
     def export(self) -> list[Agent]:
-        return Agent.split(self.policy, self.weights.params)
+        return Agent.split(self.policy, self.weights.params, self.members[0], self._example)
 
     def state(self) -> Tree:
         return {

@@ -39,9 +39,8 @@ class Coefficients(NamedTuple):
     successes: Any
     habit: Any  # [18] the chance of each action in a burst
 
-    def scheduled(self, decisions: Array, left: Array) -> "Coefficients":
+    def scheduled(self, warm: Array, left: Array) -> "Coefficients":
         """The bonus fades throughout training; bursts and steps shrink to a tenth late in it."""
-        warm = decisions >= _WARM_UP
         return self._replace(
             learning_rate=warm * self.learning_rate * jnp.minimum(1, 0.1 + 2 * left),
             bursts=jnp.where(warm, self.bursts * jnp.minimum(1, 0.1 + 1.5 * left), jnp.inf),
@@ -144,11 +143,15 @@ def _learn_and_decide(
 ) -> tuple[Weights, Bursts, dict[str, Array]]:
     """Every member takes one gradient step, and chooses its next actions."""
     count, decisions = len(streams), memory.replay.added
-    own = own.scheduled(decisions, left)
+    warm = decisions >= max(_WARM_UP, sizes[1] + 1)  # until then, no sequence is whole
+    own = own.scheduled(warm, left)
     drawn = jax.vmap(lambda *x: jax.random.split(jax.random.fold_in(*x)))(streams, decisions)
     batch = over_members(count, _recall, *sizes)(memory, drawn[:, 0], own)
-    size = StepSize(own.learning_rate, jnp.full(count, jnp.inf))
+    # Clipped to nothing, a gradient from unwritten rows stays out of Adam's moments too.
+    whole = decisions > sizes[1]
+    size = StepSize(own.learning_rate, jnp.where(whole, jnp.inf, 0))
     weights, metrics = descend(q_lambda_loss, network, weights, size, batch)
+    metrics = {name: jnp.where(whole, value, 0) for name, value in metrics.items()}
     decide = over_members(count, _decide, network)
     return weights, decide(weights.params, bursts, memory, drawn[:, 1], own), metrics
 
@@ -178,9 +181,11 @@ class QLambdaJob:
         network = settings.Network(mlp=shared.hidden, gru=0)
         self._network = ForegroundQ(network, self._envs.num_actions)
         begin = over_members(len(members), _begin, self._network, shared.capacity)
+        observations = self._envs.reset()
         params, self._memory, self._bursts = begin(
-            keys(members, "weights"), self._by_member(self._envs.reset())
+            keys(members, "weights"), self._by_member(observations)
         )
+        self._example = observations[0]
         self._weights = with_moments(params)
 
     def _by_member(self, pooled: np.ndarray) -> np.ndarray:
@@ -219,7 +224,7 @@ class QLambdaJob:
         return evaluate_policy(self._network, self._weights.params, self._members)
 
     def export(self) -> list[Agent]:
-        return Agent.split(self._network, self._weights.params)
+        return Agent.split(self._network, self._weights.params, self._members[0], self._example)
 
     def state(self) -> Tree:
         return {

@@ -1,10 +1,14 @@
 """Reward stages: pure steps between the true reward and the one that a member learns from."""
 
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import jax
+from flax import struct
 from jax import Array
+
+_FIRST_USERS_STREAM = 16
 
 
 class Experience(NamedTuple):
@@ -27,11 +31,17 @@ class RewardStage(Protocol):
         """The stage's next state, and the new rewards [T, E]."""
 
 
+class BuiltInStage(struct.PyTreeNode):
+    stream: ClassVar[int]  # names its random numbers
+
+
 def apply_stages(
     stages: Sequence[RewardStage], key: Array, rewards: Array, experience: Experience
 ) -> tuple[tuple[RewardStage, ...], Array]:
-    advanced = []
-    for position, stage in enumerate(stages):
-        stage, rewards = stage(jax.random.fold_in(key, position), rewards, experience)
+    """Which built-in stages are there depends on the wave, so no stream depends on a position."""
+    advanced, users_streams = [], itertools.count(_FIRST_USERS_STREAM)
+    for stage in stages:
+        stream = stage.stream if isinstance(stage, BuiltInStage) else next(users_streams)
+        stage, rewards = stage(jax.random.fold_in(key, stream), rewards, experience)
         advanced.append(stage)
     return tuple(advanced), rewards

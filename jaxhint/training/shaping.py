@@ -5,7 +5,6 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from jaxhint.losses.shaping import hint_reward, released_potential
@@ -13,11 +12,10 @@ from jaxhint.networks.classifier import NUM_ACTIONS, Relevance
 from jaxhint.settings import Settings
 from jaxhint.training.job import Tree
 from jaxhint.training.models import Classifier
-from jaxhint.training.rewards import Experience
+from jaxhint.training.rewards import BuiltInStage, Experience
 
 
-@struct.dataclass
-class HintShaping:
+class HintShaping(BuiltInStage):
     """r + λ·(γ·Φₜ − Φₜ₋₁), with Φₜ = R(l, a₁..ₜ) − ξ·R(l′, a₁..ₜ).
 
     l′ is a mismatched hint, drawn for each episode. The peer term is charged to the episode that
@@ -25,6 +23,7 @@ class HintShaping:
     episode's first step pays nothing, and Φ is not zeroed at its last.
     """
 
+    stream = 3
     relevance: Tree  # R's parameters after the LSTM
     peers: Any  # [P, D] encoded sentences from which l′ is drawn
     weight: Any  # [] λ
@@ -73,5 +72,5 @@ class HintShaping:
         potentials = scores[..., 0] - self.xi * scores[..., 1]
         previous = jnp.concatenate([self.potential[None], potentials[:-1]])
         shaping = jnp.where(first, 0, hint_reward(previous, potentials, self.gamma))
-        advanced = self.replace(hints=hints[-1], counts=counts[-1], potential=potentials[-1])  # type: ignore[attr-defined]
+        advanced = self.replace(hints=hints[-1], counts=counts[-1], potential=potentials[-1])
         return advanced, rewards + self.weight * shaping

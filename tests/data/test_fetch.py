@@ -88,3 +88,10 @@ def test_an_unwritable_destination_is_named(stand_ins, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match=r"cannot write .*first\.txt"):
         fetch.fetch_learn(tmp_path / "file")
+
+
+def test_a_users_own_file_is_not_overwritten(stand_ins, tmp_path):
+    (tmp_path / "first.txt").write_text("my own annotations")
+    with pytest.raises(InputError, match=r"first\.txt: differs from the public file"):
+        fetch.fetch_learn(tmp_path)
+    assert contents(tmp_path) == {"first.txt": b"my own annotations"}

@@ -175,7 +175,8 @@ def test_the_public_descriptions(learn_data):
     descriptions = learn.read_descriptions(learn_data)
     assert descriptions.clip_actions.shape == (2694, 150)
     assert collections.Counter(descriptions.side) == {"R": 2891, "C": 1454, "L": 2170, "": 355}
-    assert len(Vocabulary.build(descriptions.sentences)) == 296
+    assert len(Vocabulary.build(descriptions.sentences)) == 298
+    assert descriptions.is_public
 
 
 def test_the_public_ssi_pairs(learn_data):

@@ -4,7 +4,8 @@ from jaxhint.data.text import Vocabulary, words
 
 
 def test_words_lose_case_and_punctuation():
-    assert words("\ufeff Don’t jump, go LEFT-ish!\r\n") == ["dont", "jump", "go", "leftish"]  # noqa: RUF001
+    assert words("\ufeff Don’t jump, go LEFT-ish!\r\n") == ["dont", "jump", "go", "left", "ish"]  # noqa: RUF001
+    assert words("climb-down,left/right.Jump\u200bup") == words("climb down left right jump up")
     assert words("E\u0301chelle") == words("\u00c9chelle") == ["\u00e9chelle"]
     assert words("a " * 20 + "b") == ["a"] * 20
 

@@ -102,14 +102,14 @@ def test_actions_stick_at_the_given_rate_but_not_across_episodes():
 
 
 def test_each_episode_draws_a_start_and_reports_it():
-    low = record_start(GAME, [DOWN] * 4)
+    low = record_start(GAME, [DOWN] * 4).ram
     starts = [POWER_ON._replace(ram=ram, max_steps=3) for ram in (None, low)]
     history = play(starts, FIXED, [NOOP] * 40)[1:]
     assert set(zip(history["start"], history["ram"][:, Y], strict=True)) == {(0, 235), (1, low[Y])}
 
 
 def test_idling_stops_short_of_a_death():
-    falling = POWER_ON._replace(ram=record_start(GAME, [LEFT] * 4))
+    falling = POWER_ON._replace(ram=record_start(GAME, [LEFT] * 4).ram)
     history = play([falling], PUBLISHED, [NOOP] * 60)
     assert history["terminated"].sum() > 5
     assert set(history["ram"][history["terminated"], LIVES]) == {4}
@@ -125,7 +125,7 @@ def test_hundreds_of_starts_keep_fewer_states_for_the_same_openings():
 
     def opening(openings, frames):
         console = openings.console(GAME)
-        openings.after(POWER_ON, frames).play(console)
+        openings.after(POWER_ON, frames).play(console, POWER_ON)
         return console.ram(), console.screen()
 
     for frames in (0, 7, 8, 77, 152):

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 
 from jaxhint.data.suites import load_tasks
-from jaxhint.envs.pool import Games, PowerOnTasks
+from jaxhint.envs.pool import AtariGames, ClassicControl, PowerOnTasks
 from jaxhint.settings import Atari, Settings
 from jaxhint.training.episodes import Tally, open_environments
 from jaxhint.training.member import Member
@@ -26,7 +26,7 @@ def ladder(**changes):
 
 
 def test_there_is_no_reset_step():
-    envs = Games("CartPole-v1", [0], Atari())
+    envs = ClassicControl("CartPole-v1", [0])
     envs.reset()
     last = until_over(envs, 1)[-1]
     assert np.abs(last.observation).max() <= 0.05 < np.abs(last.final_observation).max()
@@ -59,7 +59,7 @@ def test_the_step_limit_truncates_every_episode():
 
 
 def test_logged_returns_span_lives_and_do_not_survive_a_truncation():
-    envs = Games("Breakout-v5", [0], Atari(episodic_life=True), max_episode_steps=100)
+    envs = AtariGames("Breakout-v5", [0], Atari(max_frames=400, fire_reset=False))
     envs.reset()
     tally = Tally(1, 1)
     for _ in range(2):
@@ -72,7 +72,7 @@ def test_logged_returns_span_lives_and_do_not_survive_a_truncation():
 
 
 def test_a_whole_game_goes_on_through_its_lives():
-    envs = Games("Breakout-v5", [0], Atari(episodic_life=True))
+    envs = AtariGames("Breakout-v5", [0], Atari(episodic_life=True))
     envs.reset()
     assert sum(step.terminated[0] for step in until_over(envs, NOOP)) == 5
 

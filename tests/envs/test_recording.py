@@ -42,9 +42,9 @@ def test_bad_actions(text, message):
 
 def test_a_recording_can_continue_from_another():
     on_ladder = record_start(GAME, parse_actions("DOWN*4"))
-    assert 192 < on_ladder[43] < 235
+    assert 192 < on_ladder.ram[43] < 235
     back_up = record_start(GAME, parse_actions("UP*12"), frame_skip=2, start=on_ladder)
-    assert [back_up[address] for address in (3, 42, 43)] == [1, 77, 235]
+    assert [back_up.ram[address] for address in (3, 42, 43)] == [1, 77, 235]
 
 
 def test_a_recording_that_ends_the_game_is_refused():

@@ -30,7 +30,7 @@ ACTIONS = np.random.default_rng(0).integers(18, size=(60, 3))
 
 @pytest.fixture(scope="module")
 def slots():
-    low = dataclasses.replace(TASK, goal=None, start=record_start(GAME, [5] * 4))
+    low = dataclasses.replace(TASK, goal=None, start=record_start(GAME, [5] * 4).ram)
     return [Slot((TASK,), 1), Slot((TASK, low), 2), Slot((TASK,), 3)]
 
 
@@ -111,7 +111,6 @@ def test_bad_calls_are_refused(envs):
     [
         ({"max_steps": 38}, {}, "max_steps is 38, but up to 38 idle steps"),
         ({"game": "pang"}, {}, "did you mean 'pong'"),
-        ({"game": "tic_tac_toe_3d"}, {}, "cannot save the state"),
         ({}, {"frame_skip": (4, 2)}, "frame_skip: the range is reversed"),
     ],
 )

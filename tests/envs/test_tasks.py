@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxhint.envs.goals import Condition, Goal
-from jaxhint.envs.tasks import Task, read_start, read_tasks
+from jaxhint.envs.starts import read_start
+from jaxhint.envs.tasks import Task, read_tasks
 from jaxhint.errors import InputError
 
 RAM = np.arange(128, dtype=np.uint8)
@@ -122,7 +123,7 @@ def test_a_start_is_ram_or_a_snapshot(tmp_path):
     snapshot = b"junk M6532" + np.array([128, *RAM], "<i4").tobytes() + b"more"
     for array in (RAM, RAM.astype(int), np.frombuffer(snapshot, np.uint8)):
         np.save(tmp_path / "start.npy", array)
-        assert read_start(tmp_path / "start.npy") == RAM.tobytes()
+        assert read_start(tmp_path / "start.npy").ram == RAM.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -150,4 +151,4 @@ def test_a_damaged_start_is_read_or_refused(tmp_path_factory, at, junk, length):
     whole = path.read_bytes()
     path.write_bytes((whole[:at] + junk + whole[at + len(junk) :])[:length])
     with contextlib.suppress(InputError):
-        assert len(read_start(path)) == 128
+        assert len(read_start(path).ram) == 128

@@ -59,7 +59,7 @@ def test_the_main_job_leaves_its_summary_curves_and_film(run):
         "ssi",
     ]
     assert len(list(folder.glob("waves/*"))) == 1
-    assert (summary["format"], summary["data"]) == (1, "bundled") and summary[
+    assert (summary["format"], summary["data"]) == (2, "bundled") and summary[
         "steps_per_second"
     ] > 0
     for member in summary["members"]:

@@ -97,3 +97,13 @@ def test_a_stopped_run_resumes_exactly(run, small, tmp_path, monkeypatch):
 def test_what_cannot_run_is_refused(change, message):
     with pytest.raises(jaxhint.InputError, match=message):
         jaxhint.dry_run("learn45-best", change)
+
+
+def test_nothing_is_learned_before_a_whole_sequence_has_been_played(small, tmp_path):
+    def trained(decisions):
+        changes = {"methods": "sparse", "steps": decisions * 12, "replay.length": 64}
+        out = tmp_path / str(decisions)
+        (params,) = weights(out, jaxhint.train("learn45-best", small | changes, out=out))
+        return np.abs(params["params"]["Dense_1"]["kernel"]).max()  # it starts at 0
+
+    assert trained(64) == 0 < trained(66)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import jaxhint
-from jaxhint.envs import pool
 from jaxhint.experiments.co_training import views
 from jaxhint.settings import flatten
 
@@ -17,12 +16,7 @@ CLONING = {
 }
 
 
-@pytest.fixture
-def short_games(monkeypatch):
-    make = pool.envpool.make_gymnasium
-    monkeypatch.setattr(
-        pool.envpool, "make_gymnasium", lambda *a, **k: make(*a, **k, max_episode_steps=20)
-    )
+SHORT_GAMES = {"atari.max_frames": 80}
 
 
 @pytest.mark.parametrize(
@@ -35,8 +29,8 @@ def short_games(monkeypatch):
         ("peer-cartpole", {"noise": 0.2, "xi": 0.2, "dqn.peer": "reward"}, 10),
     ],
 )
-def test_a_preset_runs_at_a_small_size(tiny, short_games, tmp_path, preset, changes, members):
-    summary = jaxhint.train(preset, flatten(tiny) | changes, out=tmp_path)
+def test_a_preset_runs_at_a_small_size(tiny, tmp_path, preset, changes, members):
+    summary = jaxhint.train(preset, flatten(tiny) | SHORT_GAMES | changes, out=tmp_path)
     assert [(m["status"], m["steps"], m["success_rate"]) for m in summary["members"]] == [
         ("finished", 32, None)
     ] * members
@@ -103,13 +97,13 @@ def test_the_tie_breaking_preset_prints_its_table(tmp_path, capsys):
     assert next(iter(summary["tie_breaking"].values())) == pytest.approx((54.6, 5.6, 39.8), abs=0.5)
 
 
-def test_a_clone_learns_from_pixels(tiny, short_games, tmp_path):
+def test_a_clone_learns_from_pixels(tiny, tmp_path):
     frames, actions = np.zeros((64, 4, 84, 84), np.uint8), np.arange(64) % 4
     for frame, action in zip(frames, actions, strict=True):
         frame[:, 10 + 16 * action : 20 + 16 * action, 30:50] = 255
     np.savez(tmp_path / "bars.npz", observations=frames, actions=actions)
     changes = CLONING | {"env": "Pong-v5", "methods": "peer-bc", "xi": 0.5, "steps": 800}
     changes |= {"cloning.demonstrations": tmp_path / "bars.npz", "cloning.learning_rate": 3e-3}
-    jaxhint.train("peer-bc", flatten(tiny) | changes, out=tmp_path / "run")
+    jaxhint.train("peer-bc", flatten(tiny) | SHORT_GAMES | changes, out=tmp_path / "run")
     logits, _ = jaxhint.load_policy(next(tmp_path.glob("run/policies/*")))(frames[:4])
     assert logits.argmax(1).tolist() == [0, 1, 2, 3]

@@ -60,11 +60,38 @@ def test_games_cloning_and_a_study_that_has_not_begun(make_run, tmp_path):
         make_run([{"method": m, "episodes": 0} for m in ("noisy", "peer")], "ppo", env="Pong-v5"),
         make_run([{"rows": 0, "final": None}], "new"),
     ]
-    (tmp_path / "task-curves.png").touch()
     write_report([run.folder for run in runs], tmp_path)
     means = [row["mean"] for row in read(tmp_path / "aggregates.csv")]
     assert means == ["-20.5", "0.5", "0.5", "", ""]
-    assert not (tmp_path / "task-curves.png").exists()
+
+
+def test_a_report_replaces_and_removes_only_its_own_files(make_run, tmp_path):
+    tasks, game = make_run([{}, {"task": "b"}], "tasks"), make_run([{}], "game", env="Pong-v5")
+    out = write_report(tasks.folder, tmp_path / "paper").parent
+    (out / "task-curves.pdf").write_text("mine now")
+    write_report(game.folder, out)
+    assert (out / "task-curves.pdf").read_text() == "mine now"
+    assert not (out / "task-curves.png").exists()
+
+    (out / "members.csv").write_text("annotated")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    with pytest.raises(InputError, match=r"members\.csv: jaxhint did not write this"):
+        write_report(game.folder, out)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["index.html", "curves.csv", "final-scores.png"])
+def test_a_users_file_of_the_same_name_is_refused(make_run, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=name):
+        write_report(make_run([{}]).folder, tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {name, "run"}
+
+
+def test_a_page_without_a_record_owns_what_it_links_to(make_run):
+    page = write_report(make_run([{}]).folder)
+    page.write_text(page.read_text().partition("<!-- jaxhint")[0])
+    assert "<!-- jaxhint" in write_report(page.parents[1]).read_text()
 
 
 def test_bad_arguments_are_refused_before_anything_is_written(make_run):

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from jaxhint.errors import InputError
 from jaxhint.sweep.config import KEYS, Run, load_study, parse_overrides, presets
 from jaxhint.sweep.grid import expand
-from jaxhint.sweep.waves import core_shares, memory, plan
+from jaxhint.sweep.memory import member_bytes
+from jaxhint.sweep.waves import core_shares, plan
 
 CLEAN = 'env = "Pong-v5"\nmethods = ["true"]\nsteps = 500000\n# réglage\n[ppo]\nclip = 0.1\n'
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
@@ -132,5 +133,5 @@ def test_waves_share_shapes_and_fit_in_memory():
         study("ppo.clip=[0.1,0.2,0.3]", "ppo.envs=[4,8]", "seeds=[0,1]", preset="ppo-classic")
     )
     assert [len(wave) for wave in plan(members, Run(parallel=1))] == [6, 6]
-    tight = Run(parallel=1, memory_gb=2.1 * max(map(memory, members)) / 2**30)
+    tight = Run(parallel=1, memory_gb=2.1 * max(map(member_bytes, members)) / 2**30)
     assert max(map(len, plan(members, tight))) == 2

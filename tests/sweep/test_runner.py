@@ -1,74 +1,53 @@
 """Run folders: resuming, growing, moving and surviving."""
 
 import dataclasses
-import json
 import os
 import random
-import shutil
 import signal
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import chex
-import numpy as np
-import orbax.checkpoint as ocp
 import psutil
 import pytest
 from filelock import FileLock
 
 import jaxhint
 from jaxhint import signals
-from jaxhint.commands.train import _study
 from jaxhint.errors import InputError
 from jaxhint.files import locked
-from jaxhint.runtime import cores
+from jaxhint.machine import cores
 from jaxhint.settings import Settings, flatten
 from jaxhint.sweep import cluster
-from jaxhint.sweep.checkpoints import Checkpoints
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.workspace import FolderWorkspace
 from jaxhint.training.member import Member
-from jaxhint.training.ppo import PPOJob
 
-FORMAT_1 = Path(__file__).parent / "format-1"
+WITNESS = """
+import os
+from pathlib import Path
 
+from flax import struct
 
-@pytest.fixture
-def train(tiny, tmp_path):
-    def run(out="run", **changes):
-        return jaxhint.train("ppo-classic", flatten(tiny) | flatten(changes), out=tmp_path / out)
+class Same(struct.PyTreeNode):
+    def __call__(self, key, rewards, experience):
+        return self, rewards
 
-    return run
-
-
-@pytest.fixture
-def advances(monkeypatch):
-    """The seeds and starting step of each PPO update."""
-    calls, advance = [], PPOJob.advance
-
-    def counted(job):
-        calls.append(([member.seed for member in job.members], job.steps))
-        return advance(job)
-
-    monkeypatch.setattr(PPOJob, "advance", counted)
-    return calls
+def stage(member):
+    Path(__file__).with_name(f"seed {member.seed} on {os.environ['CUDA_VISIBLE_DEVICES']}").touch()
+    return Same()
+"""
 
 
-def weights(folder):
-    return [jaxhint.load_policy(path).params for path in sorted(folder.glob("policies/*"))]
-
-
-def test_only_what_is_new_runs_even_after_a_move(train, advances, tmp_path):
+def test_only_what_is_new_runs_even_after_a_move(train, rows, tmp_path):
     first = train()
     assert train() == first
     (tmp_path / "run").rename(tmp_path / "moved")
     train("moved", seeds=[0, 1])
-    assert advances == [([0], 0), ([0], 16), ([1], 0), ([1], 16)]
+    assert rows == [16, 32, 16, 32]
     summary = train("moved", seeds=[0, 1], steps=48)
-    assert sorted(advances[4:]) == [([0], 32), ([1], 32)]
+    assert rows[4:] == [48, 48]
     assert [member["steps"] for member in summary["members"]] == [48, 48]
     assert jaxhint.read_run(tmp_path / "moved").members[0].curve["step"].tolist() == [16, 32, 48]
 
@@ -116,78 +95,6 @@ def test_a_member_that_turns_nan_fails_alone(train, tmp_path):
     )
 
 
-def test_a_damaged_checkpoint_falls_back_and_says_so(train, advances, tmp_path, capsys):
-    train(run={"checkpoint_seconds": 0})
-    for path in (tmp_path / "run/waves/0000/checkpoints/2/arrays").rglob("d/*"):
-        path.write_bytes(path.read_bytes()[:-20])
-    train(steps=48)
-    assert "checkpoints/2 is damaged" in capsys.readouterr().err
-    assert [step for _, step in advances] == [0, 16, 16, 32]
-    assert jaxhint.read_run(tmp_path / "run").members[0].curve["step"].tolist() == [16, 32, 48]
-
-
-@pytest.mark.parametrize("pattern", ["index/*", "arrays/**/d/*", "arrays/manifest.ocdbt"])
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 9)])
-def test_either_checkpoint_survives_the_other(tmp_path, pattern, damage):
-    for broken, sound in ((1, 2), (2, 1)):
-        checkpoints, said = Checkpoints(tmp_path / f"run-{broken}"), []
-        for step in (1, 2):
-            checkpoints.save(step, [np.full(2, step)])
-        for path in list(tmp_path.glob(f"run-{broken}/{broken}/{pattern}")):
-            damage(path)
-        assert checkpoints.restore([0], said.append)[0].tolist() == [sound, sound]
-        assert len(said) == (broken == 2)
-
-
-def test_a_damaged_history_is_written_again_without_training(train, advances, tmp_path):
-    first = train()
-    path = tmp_path / "run/waves/0000/history.npz"
-    path.write_bytes(path.read_bytes().replace(b"names.npy", b"nomes.npy"))
-    (tmp_path / "run/models").mkdir()
-    (tmp_path / "run/models/R-cut.npz").write_bytes(b"PK\3\4")
-    with pytest.raises(InputError, match="no member has finished"):
-        jaxhint.evaluate(tmp_path / "run")
-    assert train() == first and len(advances) == 2
-
-
-def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, monkeypatch, caplog):
-    checkpoints = Checkpoints(tmp_path)
-    for step in (1, 2):
-        checkpoints.save(step, {"x": np.full(3, step), "empty": np.zeros((2, 0))})
-
-    async def full(*_, **__):
-        raise ValueError("RESOURCE_EXHAUSTED: No space left on device [os_error_code='28']")
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"left on device$"):
-        patch.setattr(ocp.JsonCheckpointHandler, "async_save", full)
-        checkpoints.save(3, {"x": np.full(3, 3), "empty": np.zeros((2, 0))})
-    restored = checkpoints.restore({"x": 0, "empty": 0}, pytest.fail)
-    assert (restored["x"].tolist(), restored["empty"].shape) == ([2, 2, 2], (2, 0))
-    assert not caplog.records
-
-
-def test_a_format_1_folder_opens_and_resumes(tmp_path):
-    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
-    stored = json.loads((folder / "summary.json").read_text())["members"]
-    assert jaxhint.read_run(folder).summary()["members"] == stored
-    assert jaxhint.evaluate(folder, episodes=2)[0]["mean_return"] > 8
-    (member,) = jaxhint.train(folder / "config.toml", steps=48, out=folder)["members"]
-    assert (member["id"], member["steps"]) == (stored[0]["id"], 48)
-    assert not list(folder.glob("waves/*/damaged*"))
-
-
-def command(preset, overrides, folder):
-    arguments = [f"{key}={json.dumps(value)}" for key, value in flatten(overrides).items()]
-    return [sys.executable, "-m", "jaxhint", "train", preset, *arguments, "--out", str(folder)]
-
-
-def wait_for(condition, process):
-    deadline = time.monotonic() + 120
-    while not condition() and process.poll() is None:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def progress(folder):
     started = (folder / "run.json").exists()
     return sum(member.steps for member in jaxhint.read_run(folder).members) if started else 0
@@ -201,7 +108,7 @@ def is_alive(process):
 
 
 @pytest.mark.skipif(cores() < 2, reason="one core needs no other process")
-def test_pinned_processes_stop_die_and_resume_as_threads_would(tiny, tmp_path):
+def test_pinned_processes_stop_die_and_resume_as_threads_would(tiny, command, wait_for, tmp_path):
     overrides = flatten(tiny) | {"experiment": "dqn", "seeds": [0, 1], "steps": 6000}
     overrides |= {"run.parallel": 2, "run.checkpoint_seconds": 0}
     cut = tmp_path / "cut"
@@ -223,7 +130,9 @@ def test_pinned_processes_stop_die_and_resume_as_threads_would(tiny, tmp_path):
     assert resumed["members"] == jaxhint.train("ppo-classic", threads, out=tmp_path)["members"]
 
 
-def test_on_saved_starts_a_terminated_run_resumes_exactly(tiny, short_tasks, tmp_path):
+def test_on_saved_starts_a_terminated_run_resumes_exactly(
+    tiny, short_tasks, command, wait_for, weights, tmp_path
+):
     overrides = flatten(tiny) | {
         "tasks": str(short_tasks / "saved.toml"),
         "methods": "extlang",
@@ -244,7 +153,7 @@ def test_on_saved_starts_a_terminated_run_resumes_exactly(tiny, short_tasks, tmp
     chex.assert_trees_all_equal(weights(tmp_path / "cut"), weights(tmp_path / "whole"))
 
 
-def test_a_sweep_killed_at_random_loses_and_doubles_nothing(tiny, tmp_path):
+def test_a_sweep_killed_at_random_loses_and_doubles_nothing(tiny, command, wait_for, tmp_path):
     kills, rng = int(os.environ.get("JAXHINT_TEST_KILLS", 2)), random.Random(0)
     updates = 8 * kills
     overrides = flatten(tiny) | {"seeds": [0, 1, 2, 3], "steps": 16 * updates, "run.population": 1}
@@ -269,7 +178,9 @@ def test_a_sweep_killed_at_random_loses_and_doubles_nothing(tiny, tmp_path):
     assert not list(tmp_path.glob("waves/*/damaged*"))
 
 
-def test_four_devices_match_one_and_their_checkpoint_restores_on_one(tiny, short_tasks, tmp_path):
+def test_four_devices_match_one_and_their_checkpoint_restores_on_one(
+    tiny, short_tasks, command, weights, tmp_path
+):
     overrides = flatten(tiny) | {
         "tasks": str(short_tasks / "saved.toml"),
         "methods": "sparse",
@@ -304,6 +215,22 @@ def test_a_pre_empted_task_saves_and_is_requeued(tiny, tmp_path):
     assert len(list(tmp_path.glob("waves/0000/checkpoints/*"))) == 2
 
 
+def test_local_tasks_each_get_their_own_gpu(tiny, tmp_path, monkeypatch):
+    pytest.importorskip("submitit")
+    (tmp_path / "witness.py").write_text(WITNESS)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    changes = {"seeds": [0, 1, 2], "run.population": 1, "reward_stages": "witness:stage"}
+    jaxhint.train("ppo-classic", flatten(tiny) | changes, out=tmp_path / "run", cluster="local")
+    seen = {path.name for path in tmp_path.glob("seed *")}
+    assert {name for name in seen if "," not in name} == {
+        "seed 0 on 3",
+        "seed 1 on 5",
+        "seed 2 on 3",
+    }
+
+
 def test_a_folder_is_refused_while_its_array_lives(train, tmp_path, monkeypatch):
     (tmp_path / "run/cluster").mkdir(parents=True)
     (tmp_path / "run/cluster/array").write_text("12")
@@ -327,23 +254,3 @@ def test_tasks_that_share_a_name_share_no_expert_or_demonstrations(tmp_path):
     tasks = task, *jaxhint.tasks(["4"]), dataclasses.replace(task, start=bytes(128))
     first, same, other = (workspace.path(Member("expert", 0, Settings(), one)) for one in tasks)
     assert first == same != other
-
-
-def test_ssi_is_not_cut_to_the_steps_of_a_study_without_it(train, tmp_path):
-    train()
-    assert _study("ppo-classic", {"steps": 999}, tmp_path / "run").variants[0].ssi.steps == 999
-
-
-def test_tensorboard_logs_hold_each_point_once(train, tmp_path):
-    from tensorboardX.proto.event_pb2 import Event
-
-    for steps in (32, 48):
-        train(steps=steps, run={"tensorboard": True})
-    (path,) = tmp_path.glob("run/tensorboard/*/*")
-    records, events = path.read_bytes(), []
-    while records:
-        size = int.from_bytes(records[:8], "little")
-        events.append(Event.FromString(records[12 : 12 + size]))
-        records = records[16 + size :]
-    assert [event.step for event in events] == [16, 32, 48]
-    assert "train/entropy" in [value.tag for value in events[0].summary.value]

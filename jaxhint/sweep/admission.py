@@ -1,0 +1,70 @@
+"""Refusing what a study would add to its folder, before anything is written.
+
+Members that a folder already holds are not asked again: they ran, and must be able to go on.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jaxhint.envs.ale import restores_exactly
+from jaxhint.envs.goals import MONTEZUMA
+from jaxhint.errors import InputError
+from jaxhint.experiments.registry import method_of
+from jaxhint.messages import warn
+from jaxhint.settings import as_flat, flatten
+from jaxhint.sweep.config import Study
+from jaxhint.sweep.grid import expand, idle_sweeps, ignored
+from jaxhint.sweep.manifest import Manifest, extend, members_of
+from jaxhint.training.member import Member
+
+
+class Plan(NamedTuple):
+    manifest: Manifest
+    waves: list[list[Member]]
+
+
+def admit(old: Manifest | None, study: Study) -> Plan:
+    wanted = expand(study)
+    _refuse_idle_sweeps(old, study, wanted)
+    manifest = extend(old, study, wanted)
+    members = members_of(manifest)
+    added = members[len(old["members"]) if old else 0 :]
+    for member in {(m.method, m.settings, m.task, m.hint): m for m in added}.values():
+        method_of(member).admit(member)
+    warn_of_ignored(ignored(study, wanted))
+    _warn_of_kept_defaults(manifest, study, members)
+    for task in dict.fromkeys(member.task for member in added):
+        recording = task and task.recording
+        from_ram = task and (recording.origin if recording else task.start)
+        if task and from_ram and not restores_exactly(task.game):
+            warn(
+                f"task {task.name!r} starts from RAM alone, which {task.game} may not go on from"
+                " exactly; a start that `jaxhint start` records from power-on is exact"
+            )
+    return Plan(manifest, [[members[i] for i in wave] for wave in manifest["waves"]])
+
+
+def warn_of_ignored(keys: Sequence[str]) -> None:
+    if keys:
+        warn(f"ignored, as nothing in this study uses them: {', '.join(keys)}")
+
+
+def _refuse_idle_sweeps(old: Manifest | None, study: Study, members: Sequence[Member]) -> None:
+    stored, now = flatten(old["config"]) if old else {}, flatten(study.resolved())
+    if idle := [key for key in idle_sweeps(study, members) if stored.get(key) != now[key]]:
+        raise InputError(
+            f"{', '.join(idle)}: swept, but changes nothing in this study, so its arms would be"
+            " the same runs; give one value"
+        )
+
+
+def _warn_of_kept_defaults(manifest: Manifest, study: Study, members: Sequence[Member]) -> None:
+    kept = (
+        manifest["defaults"].get("goal_on_room_change") and "goal_on_room_change" not in study.given
+    )
+    in_force = as_flat(study.variants[0])["goal_on_room_change"]
+    if kept and in_force and any(member.game == MONTEZUMA for member in members):
+        warn(
+            "this folder is from release 0.1.0, so it keeps goal_on_room_change=true;"
+            " train in a new one for goals that leave out the frame of a room change"
+        )
