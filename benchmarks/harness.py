@@ -16,7 +16,7 @@ import time
 ALLOWED = sorted(os.sched_getaffinity(0))
 CORES = len(ALLOWED)
 # jaxhint sets these for itself. They spare any library its page faults, so peers get them too.
-MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 SHARE_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 

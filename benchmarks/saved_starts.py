@@ -18,7 +18,7 @@ import numpy as np
 
 from jaxhint.data.suites import load_tasks
 from jaxhint.envs.saved_starts import SavedStarts, Slot
-from jaxhint.runtime import cores
+from jaxhint.machine import cores
 from jaxhint.settings import SavedStart
 
 
