@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxhint.envs.pool import Games
+from jaxhint.envs.pool import AtariGames
 from jaxhint.networks.encoder import Encoder
 from jaxhint.networks.patches import PatchIndex
 from jaxhint.settings import Atari
@@ -50,7 +50,7 @@ def params():
 
 @pytest.fixture(scope="module")
 def real():
-    game = Games("MontezumaRevenge-v5", [0], Atari(frame_stack=2))
+    game = AtariGames("MontezumaRevenge-v5", [0], Atari(frame_stack=2))
     game.reset()
     return np.concatenate([game.step(np.array([5])).observation for _ in range(6)])
 

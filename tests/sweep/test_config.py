@@ -134,4 +134,4 @@ def test_waves_share_shapes_and_fit_in_memory():
     )
     assert [len(wave) for wave in plan(members, Run(parallel=1))] == [6, 6]
     tight = Run(parallel=1, memory_gb=2.1 * max(map(member_bytes, members)) / 2**30)
-    assert max(map(len, plan(members, tight))) == 2
+    assert {len(wave) for wave in plan(members, tight) if wave[0].settings.ppo.envs == 8} == {2}
