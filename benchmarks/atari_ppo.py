@@ -28,12 +28,12 @@ def round_steps(options):
 
 def jaxhint(options):
     from jaxhint import runtime
-    from jaxhint.experiments.registry import method_of
+    from jaxhint.core.models import Agent
+    from jaxhint.methods.registry import method_of
     from jaxhint.sweep.config import Run, load_study
     from jaxhint.sweep.grid import expand
     from jaxhint.sweep.manifest import checksums
     from jaxhint.sweep.workspace import FolderWorkspace
-    from jaxhint.training.models import Agent
 
     runtime.prepare()
     envs, rollout, minibatches, stack = JOBS[options.job]

@@ -15,10 +15,11 @@ HIDDEN, BATCH, WARMUP, LEARNING_RATE, TARGET_RATE = (16, 16, 16), 32, 10, 1e-3, 
 
 
 def jaxhint(options):
+    from jaxhint.training.dqn import BLOCK, DQNJob
+
+    from jaxhint.core.member import Member
     from jaxhint.runtime import prepare
     from jaxhint.settings import Settings
-    from jaxhint.training.dqn import BLOCK, DQNJob
-    from jaxhint.training.member import Member
 
     prepare()
     members, steps = options.members, options.steps

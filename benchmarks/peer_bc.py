@@ -26,10 +26,11 @@ def member():
 
 
 def record(folder, policy):
-    from jaxhint.data.demonstrations import Demonstrations
     from jaxhint.training import cloning
-    from jaxhint.training.models import Agent
     from jaxhint.training.ppo import PPOJob
+
+    from jaxhint.core.models import Agent
+    from jaxhint.data.demonstrations import Demonstrations
 
     expert = Agent.load(policy) if policy else PPOJob([member()]).export()[0]
     cloning.record([member()], [folder], expert, EPISODES, "benchmark")
@@ -38,8 +39,9 @@ def record(folder, policy):
 
 
 def jaxhint(options):
-    from jaxhint.data.demonstrations import Demonstrations
     from jaxhint.training.cloning import CloningJob
+
+    from jaxhint.data.demonstrations import Demonstrations
 
     job = CloningJob([member()], Demonstrations(Path(options.folder)), 6, np.array([XI]))
     job.advance()

@@ -8,7 +8,12 @@ __version__ = "0.2.0"
 # Names load on first use, so that the losses, `--help` and emulator workers import no more than
 # they need.
 _HOMES = {
+    "Decision": "core.trajectory",
     "InputError": "errors",
+    "Learner": "core.learner",
+    "Prediction": "core.optimizer",
+    "Record": "schema",
+    "Traced": "schema",
     "bench": "commands.bench",
     "dry_run": "commands.train",
     "evaluate": "commands.evaluate",
@@ -19,6 +24,7 @@ _HOMES = {
     "load_policy": "commands.evaluate",
     "make_start": "commands.tasks",
     "read_run": "sweep.results",
+    "sample": "core.learner",
     "score": "commands.language",
     "tasks": "commands.tasks",
     "train": "commands.train",

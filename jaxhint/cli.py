@@ -22,10 +22,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _train(arguments: Arguments) -> None:
-    from jaxhint.sweep.config import load_study, parse_overrides
+    from jaxhint.sweep.config import parse_overrides
 
     overrides = parse_overrides(arguments.rest)
-    load_study(arguments.config, overrides)  # a typo need not wait for JAX to load
     if arguments.dry_run:
         say(jaxhint.dry_run(arguments.config, overrides, out=arguments.out))
     elif not arguments.out:
@@ -39,7 +38,7 @@ def _train(arguments: Arguments) -> None:
 
 
 def _presets(_: Arguments) -> None:
-    from jaxhint.sweep.config import PRESETS, presets
+    from jaxhint.sweep.presets import PRESETS, presets
 
     for name in presets():
         first_line = (PRESETS / f"{name}.toml").read_text(encoding="utf-8").partition("\n")[0]

@@ -3,13 +3,14 @@
 Format 1 is that of release 0.1.0.
 """
 
+import itertools
 import json
 import logging
 import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,23 @@ from jaxhint.arrays import Damaged
 
 FORMAT = 2
 
+Arrays = dict[str, np.ndarray]
+
 # Settings that format 1 may lack, with the value that its members ran with.
 _IMPLIED = {
     "atari.fire_reset": True,
     "atari.full_action_space": False,
     "atari.clip_rewards": True,
     "atari.max_frames": 108_000,
+    "classifier.text_encoder": "lstm",
     "cloning.lossy_frames": False,
     "ssi.reads_hint": False,
+}
+_IMPLIED_EVERYWHERE = {"optimizer": "adam", "auxiliary_losses": [], "network.torso": "auto"}
+_UNREAD = {  # what format 1 lists for a method that does not read it
+    "bc": ("cloning.rounds",),
+    "peer-bc": ("cloning.rounds",),
+    "ssi-frozen": ("shaping.weight", "noise", "reward_stages"),
 }
 _SSI_STEPS = 500_000
 
@@ -43,10 +53,14 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     if ssi and min(lengths) != min(steps, _SSI_STEPS):
         kept |= ssi
 
-    def complete(table: dict[str, Any]) -> dict[str, Any]:
+    methods = {entry["settings"]: entry["method"] for entry in stored["members"]}
+
+    def complete(number: int, table: dict[str, Any]) -> dict[str, Any]:
         read = {key.partition(".")[0] for key in table}
         implied = {key: value for key, value in _IMPLIED.items() if key.partition(".")[0] in read}
-        return {**table, **implied, "goal_on_room_change": on_tasks, **table}
+        implied |= _IMPLIED_EVERYWHERE | ({} if "cloning" in read else {"reward_stages": []})
+        whole = {**table, **implied, "goal_on_room_change": on_tasks, **table}
+        return {k: v for k, v in whole.items() if k not in _UNREAD.get(methods[number], ())}
 
     return stored | {
         "format": FORMAT,
@@ -54,7 +68,12 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
         "lengths": {str(steps): ssi},
         "code": {},
         "data": "public" if stored["config"]["data"] else "bundled",
-        "settings": list(map(complete, stored["settings"])),
+        "settings": list(itertools.starmap(complete, enumerate(stored["settings"]))),
+        "envs": {
+            env: "atari" if env.endswith("-v5") else "vector"
+            for table in stored["settings"]
+            if (env := table["env"])
+        },
         "members": [
             entry | {"pretrained_by_seed": entry["method"].startswith("ssi")}
             for entry in stored["members"]
@@ -63,8 +82,11 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def history(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A wave's metrics. Format 1 did not note when each row was reached."""
-    return {"times": np.zeros(len(arrays["steps"]))} | arrays
+    """A wave's metrics. Format 1 did not note when each row was reached, nor on what."""
+    if "times" in arrays:
+        return arrays
+    names = np.array(arrays["names"].tobytes().decode().split(), str)
+    return arrays | {"names": names, "times": np.zeros(len(arrays["steps"])), "devices": names[:0]}
 
 
 def model_header(
@@ -83,7 +105,9 @@ def model_header(
         observation = [first[2], 84, 84] if first else [(dense or shapes["Dense_0/kernel"])[0]]
     return about | {
         "architecture": "foreground-q" if foreground else "actor-critic",
-        "observation": observation,
+        "observation": [["", observation, "uint8" if observation[1:] else "float32"]]
+        if observation
+        else [],
         "game": None,
         "code": {},
     }
@@ -93,7 +117,125 @@ def is_orbax_checkpoint(folder: Path) -> bool:
     return any(path.name in ("arrays", "index") for path in folder.iterdir())
 
 
-def orbax_checkpoint(folder: Path) -> dict[str, np.ndarray]:
+def checkpoint(folder: Path, fresh: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A format 1 checkpoint, under the names of the `fresh` job's arrays.
+
+    It holds no pending decision, so the job makes one, on a stack that is filled anew.
+    """
+    old = _orbax_arrays(folder)
+    metrics = history(_within(old, "history/"))
+    job, members = _within(old, "job/"), metrics["rows"].shape[-1]
+    frames = np.size(fresh.get("job/pending/observations", np.zeros((1, 1)))[0, 0])  # in a stack
+    if "1" in job:
+        job = _dqn(job)
+    elif "learner/0/moments/count" in job:
+        job = _q_lambda(job, frames)
+    elif "rollout/age" in job:
+        job = _ppo(job, members, frames)
+    else:
+        job = _renamed(job, {"weights/": "learner/"})
+    job = _renamed(job, {"learner/(.*)moments/": r"learner/\1optimizer/"})
+    job = _named_stages(job) | {"decided": np.array(False)}
+    arrays = {f"job/{k}": v for k, v in job.items()} | {
+        f"history/{k}": v for k, v in metrics.items()
+    }
+    # A wave may since have lost stages that changed nothing.
+    new = ("job/pending/", "job/running", "job/envs/", "job/stages/noise/")
+    kept = {name: array for name, array in fresh.items() if name.startswith(new)}
+    return kept | {name: array for name, array in arrays.items() if name in fresh}
+
+
+def _within(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
+
+
+def _renamed(arrays: Arrays, patterns: Mapping[str, str]) -> Arrays:
+    for pattern, replacement in patterns.items():
+        arrays = {re.sub(f"^{pattern}", replacement, name): x for name, x in arrays.items()}
+    return arrays
+
+
+def _named_stages(job: Arrays) -> Arrays:
+    """Stages were one list: three for noise if any, then the hint's if any, then the user's."""
+    noise = 3 * ("stages/1/vote/votes" in job)
+    users = noise + any(name.startswith(f"stages/{noise}/relevance/") for name in job)
+
+    def place(match: re.Match) -> str:
+        at = int(match[1])
+        group, first = (
+            ("noise", 0) if at < noise else ("shaping", noise) if at < users else ("users", users)
+        )
+        return f"stages/{group}/{at - first}"
+
+    return {re.sub(r"^stages/(\d+)", place, name): x for name, x in job.items()}
+
+
+def _environments(parts: Sequence[bytes]) -> Arrays:
+    content = np.frombuffer(b"".join(parts), np.uint8)
+    return {"envs/sizes": np.array(list(map(len, parts)), np.int64), "envs/bytes": content}
+
+
+def _saved_starts(snapshot: np.ndarray, running: np.ndarray, members: int, frames: int) -> Arrays:
+    """Two counts, each environment's size, and then each one's header, frames and emulator."""
+    count, header = running.shape[1] * bool(snapshot.size), 41
+    sizes = snapshot[8 : 8 + 4 * count].view("<u4")
+    parts = np.split(snapshot[8 + 4 * count :], sizes.cumsum())[:-1]
+    states = [part[:header].tobytes() + part[header + frames :].tobytes() for part in parts]
+    return _environments(states) | {"running": running.T.reshape(members, -1, 2)}
+
+
+def _ppo(job: Arrays, members: int, frames: int) -> Arrays:
+    weights = _within(job, "weights/")
+    if len(weights["moments/count"]) > members:  # co-training kept each agent as a member
+        pairs = {f"learner/{i}/{name}": x[i::2] for name, x in weights.items() for i in (0, 1)}
+        return {"steps": job["steps"], **pairs, **_environments([])}
+    names = {
+        "weights/": "learner/",
+        "rollout/carry": "pending/carry",
+        "rollout/hints": "pending/hints",
+    }
+    first = {"pending/first": job["rollout/age"].reshape(members, -1) == 0}
+    return (
+        _renamed(job, names)
+        | first
+        | _saved_starts(job["rollout/envs"], job["rollout/running"], members, frames)
+    )
+
+
+def _dqn(job: Arrays) -> Arrays:
+    steps = job["0/steps"][0].astype(np.int64)
+    names = {
+        "0/weights/online/params/": "learner/weights/params/params/q/",
+        "0/weights/target/params/": "learner/target/params/q/",
+        "0/weights/moments/(mu|nu)/params/": r"0/weights/moments/\1/params/q/",
+        "0/stages/": "stages/",
+        "0/": "learner/",
+    }
+    played = [actions.tobytes() for actions in job["1"][:steps].T]
+    return _renamed(job, names) | _environments(played) | {"steps": steps}
+
+
+def _q_lambda(job: Arrays, frames: int) -> Arrays:
+    names = {
+        "learner/0/": "learner/weights/",
+        "learner/1/": "pending/carry/",
+        "learner/2/sights/home": "learner/counts/at_start",
+        "learner/2/sights/": "learner/counts/",
+        "learner/2/": "learner/",
+    }
+    under_way, reached = job["learner/2/replay/under_way"], job["learner/2/replay/steps/reached"]
+    added = {
+        "learner/replay/steps/rewards": reached.astype(np.float32),
+        "pending/first": under_way == 0,
+    }
+    return (
+        _renamed(job, names)
+        | added
+        | _saved_starts(job["envs"], job["running"], len(reached), frames)
+    )
+
+
+def _orbax_arrays(folder: Path) -> dict[str, np.ndarray]:
     """The named arrays of a format 1 checkpoint, which Orbax holds as one run of bytes."""
     with tempfile.TemporaryDirectory() as scratch:
         # Orbax misreads some paths, and reports I/O errors as it does damage. A copy has neither.
@@ -113,7 +255,7 @@ def orbax_checkpoint(folder: Path) -> dict[str, np.ndarray]:
             shape, dtype, packed, offset
         ).copy()
         offset += leaf.nbytes
-    return arrays | {"history/times": np.zeros(len(arrays["history/steps"]))}
+    return arrays
 
 
 def _orbax_bytes(folder: Path) -> np.ndarray:

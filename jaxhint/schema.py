@@ -1,7 +1,7 @@
 """Typed records for what users write, with errors that name the place and the cause."""
 
 import os
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -33,6 +33,11 @@ Weight = Annotated[Real, Field(ge=0)]
 Positive = Annotated[Real, Field(gt=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
 
+_TRACED = object()
+_T = TypeVar("_T")
+# Marks a setting in which the members of a wave may differ. Any other fixes a compiled program.
+Traced = Annotated[_T, _TRACED]
+
 
 class Record(BaseModel):
     """Frozen and hashable, so a record can be a static argument of `jax.jit`."""
@@ -48,6 +53,17 @@ class Record(BaseModel):
             if key not in cls.model_fields:
                 raise unknown("key", str(key), cls.model_fields)
         return values
+
+    @classmethod
+    def traced(cls) -> list[str]:
+        """The dotted names of the `Traced` fields, here and in the tables within."""
+        names = []
+        for name, field in cls.model_fields.items():
+            if isinstance(field.default, Record):
+                names += [f"{name}.{inner}" for inner in field.default.traced()]
+            elif _TRACED in field.metadata:
+                names.append(name)
+        return names
 
     @classmethod
     def parse(cls, values: Any, source: str = "") -> Self:

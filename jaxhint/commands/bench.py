@@ -13,6 +13,8 @@ from jaxhint import machine
 from jaxhint.errors import InputError
 from jaxhint.files import user_path, write_json
 from jaxhint.messages import say
+from jaxhint.methods.collecting import collect
+from jaxhint.methods.registry import method_named
 from jaxhint.report.bench import bench_table, draw_bench
 from jaxhint.schema import Count, Positive, Record, builtin
 from jaxhint.settings import flatten
@@ -22,7 +24,7 @@ from jaxhint.sweep.speed import measure
 
 
 class _Sizes(Record):
-    envs: Annotated[tuple[Count, ...], Field(min_length=1)]
+    envs: Annotated[tuple[Count, ...], Field(min_length=1)] | None
     members: Annotated[tuple[Count, ...], Field(min_length=1)]
     seconds: Positive
 
@@ -35,24 +37,26 @@ def bench(
     seconds: float = 10,
     out: str | Path = "runs/bench",
 ) -> dict[str, Any]:
-    """Time a PPO study at each number of environments and members.
+    """Time a study at each number of environments and members.
 
     Prints a table, writes `bench.json` and `bench.png` in `out`, and returns the figures.
     """
     overrides = {key: builtin(value) for key, value in flatten(overrides or {}).items()}
-    settings = load_study(config, overrides).variants[0]
-    if settings.experiment != "ppo":
-        raise InputError(f"bench times PPO studies, not {settings.experiment}")
+    study = load_study(config, overrides)
+    method = method_named(study.axes.methods[0], study.variants[0].experiment)
+    if method.job is not collect:
+        raise InputError(f"bench times learners that play, not {study.variants[0].experiment}")
+    key = f"{method.learner.table}.envs"
     sizes = _Sizes.parse(
         {
-            "envs": [settings.ppo.envs] if envs is None else builtin(envs),
+            "envs": builtin(envs),
             "members": builtin(members),
             "seconds": seconds,
         }
     )
     rows = [
-        measure(config, overrides | {"ppo.envs": count}, size, sizes.seconds)
-        for count, size in itertools.product(sizes.envs, sizes.members)
+        measure(config, overrides | ({key: count} if count else {}), size, sizes.seconds)
+        for count, size in itertools.product(sizes.envs or [0], sizes.members)
     ]
     figures = {
         "config": str(config),

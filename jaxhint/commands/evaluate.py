@@ -8,17 +8,19 @@ import numpy as np
 from pydantic import Field
 
 from jaxhint import runtime
-from jaxhint.envs.base import Environments, Step
+from jaxhint.core import evaluation
+from jaxhint.core.groups import EnvironmentGroup
+from jaxhint.core.job import Evaluation
+from jaxhint.core.member import Member
+from jaxhint.core.models import Agent
 from jaxhint.errors import InputError, unknown
 from jaxhint.files import user_path
+from jaxhint.methods.registry import method_of
 from jaxhint.report.video import Film
 from jaxhint.schema import Count, Record
 from jaxhint.sweep.manifest import members_of
 from jaxhint.sweep.relevance import uses_hint
 from jaxhint.sweep.results import Result, read_run
-from jaxhint.training.acting import evaluate_policy
-from jaxhint.training.member import Member
-from jaxhint.training.models import Agent
 
 
 class _Options(Record):
@@ -59,9 +61,7 @@ def evaluate(
     rows = []
     for name, (result, one) in chosen.items():
         agent = Agent.load(_policy_path(folder, name))
-        played = evaluate_policy(
-            agent.policy, agent.repeated(1), [one], episodes=episodes, purpose="eval command"
-        )
+        played = _play(agent, one, episodes, "eval command")
         mean = float(played.returns.mean())
         rows.append(
             {
@@ -80,20 +80,29 @@ def evaluate(
 def film(folder: Path, result: Result, member: Member, path: Path) -> None:
     """One fresh episode of a member's saved policy, with its hint if it used one."""
     agent = Agent.load(_policy_path(folder, result.id))
-    hint = member.hint if uses_hint(result.method, result.settings) else None
+    hint = member.hint if uses_hint(result.settings) else None
     played = member.task.name if member.task else member.settings.env
     reel = Film(hint or "", f"{member.method}, {played}, seed {member.seed}")
 
-    def watch(envs: Environments, observation: np.ndarray, step: Step, _: np.ndarray) -> None:
+    def watch(group: EnvironmentGroup, _: np.ndarray) -> None:
         # After the last step the screen already shows the next episode.
-        if (not step.game_over[0] or not len(reel)) and not reel.add(envs.screens()[0]):
+        if (not group.step.game_over[0] or not len(reel)) and not reel.add(group.envs.screens()[0]):
             raise _Enough
 
     with contextlib.suppress(_Enough):
-        evaluate_policy(
-            agent.policy, agent.repeated(1), [member], episodes=1, purpose="film", watch=watch
-        )
+        _play(agent, member, 1, "film", watch)
     reel.save(path)
+
+
+def _play(
+    agent: Agent,
+    member: Member,
+    episodes: int | None,
+    purpose: str,
+    watch: evaluation.Watch | None = None,
+) -> Evaluation:
+    repeat = method_of(member).learner.repeat(member)
+    return evaluation.evaluate([member], [agent.repeated(1)], episodes, purpose, watch, repeat)
 
 
 def _policy_path(folder: Path, name: str) -> Path:

@@ -1,33 +1,34 @@
 """`jaxhint hint` and `jaxhint score`: looking inside H and R."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from jaxhint import runtime
+from jaxhint.core.member import Member
 from jaxhint.data.images import frame_from_image
 from jaxhint.data.suites import load_tasks
+from jaxhint.data.task_files import clean_hint
 from jaxhint.envs.ale import NOOP, Console
 from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.envs.recording import parse_actions
 from jaxhint.envs.starts import read_start
-from jaxhint.envs.tasks import clean_hint
 from jaxhint.errors import InputError
-from jaxhint.experiments import hints
-from jaxhint.experiments.recipe import M
 from jaxhint.files import user_path
+from jaxhint.language.models import Classifier, Decoder
+from jaxhint.methods.language_models import CLASSIFIER, DECODER
+from jaxhint.methods.method import Prerequisite
 from jaxhint.places import located
 from jaxhint.schema import Natural, Record
-from jaxhint.settings import SSI, Settings
+from jaxhint.settings import Settings
 from jaxhint.signals import deferred_signals
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.manifest import checksums
 from jaxhint.sweep.workspace import FolderWorkspace
-from jaxhint.training.models import Classifier, Decoder
 
 Location = str | Path | None
 
@@ -44,26 +45,31 @@ class _Sampling(Record):
 
 def load_decoder(model: Location = None, data: Location = None) -> Decoder:
     """H from a file or a run folder. Without `model`, the default H for `data`, trained once."""
-    return _load(Decoder, "H", hints.decoder, model, data)
+    return _load(DECODER, "H", model, data)
 
 
 def load_classifier(model: Location = None, data: Location = None) -> Classifier:
     """R from a file or a run folder. Without `model`, the default R for `data`, trained once."""
-    return _load(Classifier, "R", hints.classifier, model, data)
+    return _load(CLASSIFIER, "R", model, data)
 
 
-def _load(kind: type[M], name: str, obtain: Callable[..., M], model: Location, data: Location) -> M:
+def _load(prerequisite: Prerequisite, name: str, model: Location, data: Location) -> Any:
     runtime.prepare()
     if model is None:
         settings = Settings(data=str(user_path(data).resolve()) if data else None)
         with deferred_signals(), tempfile.TemporaryDirectory() as scratch:
-            return obtain(settings, FolderWorkspace(Path(scratch), checksums(settings), Run()))
+            workspace, member = (
+                FolderWorkspace(Path(scratch), checksums(settings), Run()),
+                Member(name, 0, settings),
+            )
+            workspace.resolve(prerequisite, [member])
+            return workspace.model(prerequisite, member)
     path = user_path(model)
     found = sorted(path.glob(f"models/{name}-*.npz")) if path.is_dir() else [path]
     if len(found) != 1:
         advice = f"; name one of {', '.join(map(str, found))}" if found else ""
         raise InputError(f"{path}: holds {len(found)} models of {name}{advice}")
-    return kind.load(found[0])
+    return prerequisite.kind.load(found[0])
 
 
 def hint(
@@ -87,7 +93,7 @@ def hint(
 
         draw_attention(frame, greedy.split(), looks, user_path(attention))
     repeated = np.repeat(frame[None], samples, 0)
-    return [greedy, *(decoder(repeated, SSI().temperature, seed) if samples else ())]
+    return [greedy, *(decoder(repeated, Settings().ssi.temperature, seed) if samples else ())]
 
 
 def _frame(state: str | Path, data: Location) -> np.ndarray:

@@ -7,20 +7,23 @@ from typing import Any
 
 from jaxhint import runtime, signals
 from jaxhint.commands.evaluate import film
+from jaxhint.core.member import Member
+from jaxhint.envs.base import NoPictures
 from jaxhint.errors import InputError
-from jaxhint.experiments import tie_breaking
 from jaxhint.files import user_path, write_json
 from jaxhint.messages import say, warn
+from jaxhint.methods import tie_breaking
 from jaxhint.migrations import FORMAT
 from jaxhint.settings import flatten
 from jaxhint.sweep import waves
 from jaxhint.sweep.admission import admit, warn_of_ignored
 from jaxhint.sweep.cluster import leave_gpus_free, refuse_live_array, submit
 from jaxhint.sweep.config import Study, load_study
+from jaxhint.sweep.devices import announce
+from jaxhint.sweep.driver import Callback
 from jaxhint.sweep.manifest import members_of
 from jaxhint.sweep.results import RunResults, read_run
 from jaxhint.sweep.runner import claim, run_waves, stored_manifest, unfinished
-from jaxhint.training.member import Member
 
 
 def train(
@@ -30,18 +33,22 @@ def train(
     *,
     out: str | Path,
     cluster: str | None = None,
+    callback: Callback | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Run a preset or a TOML file in the folder `out`, or resume it there; return the summary.
 
     Settings are given as keywords, as in `seeds=[0, 1], ppo={"clip": 0.1}`, or by dotted name in
     `overrides`. `cluster` is "slurm", or "local" to try the same path on this machine.
+    `callback` gets each member's new rows of metrics, one at a time, each with its `id` and `step`.
     """
     folder, changes = user_path(out), flatten(overrides or {}) | flatten(settings)
     study = load_study(config, changes)
     if study.variants[0].experiment == "tie-breaking":
         return _tie_breaking(study, folder)
     if cluster:
+        if callback:
+            raise InputError("callback: a cluster's tasks cannot call back; use read_run instead")
         leave_gpus_free(cluster)
     runtime.prepare()
     refuse_live_array(folder)
@@ -57,7 +64,8 @@ def train(
             if pending and cluster:
                 submit(folder, pending, cluster, study.axes.slurm, waves.threads_for(run))
             elif pending:
-                run_waves(folder, pending)
+                announce(run.progress)
+                run_waves(folder, pending, callback)
         except signals.Interrupted:
             _summarise(read_run(folder))
             raise
@@ -93,7 +101,7 @@ def _show(results: RunResults, study: Study) -> None:
     if study.axes.run.video and saved:
         best = -max(saved)[1]
         member = members_of(dict(results.manifest))[best]
-        with suppress(signals.Interrupted):  # the study itself is done
+        with suppress(signals.Interrupted, NoPictures):  # the study itself is done
             film(results.folder, results.members[best], member, results.folder / "agent.gif")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxhint import files
 from jaxhint.data.minari_datasets import MinariDataset
 from jaxhint.envs.ale import shrink
-from jaxhint.envs.base import FRAME_SIZE
+from jaxhint.envs.base import FRAME_SIZE, Spec
 from jaxhint.errors import InputError
 from jaxhint.places import located
 
@@ -32,21 +32,18 @@ def fingerprint(source: str) -> Any:
     return [files.checksum(path) for path in sorted(folder.rglob("*")) if path.is_file()]
 
 
-def check_source(
-    source: str, game: str, example: np.ndarray, num_actions: int, lossy_frames: bool
-) -> None:
+def check_source(source: str, game: str, spec: Spec, lossy_frames: bool) -> None:
     """Refuse what can be refused without reading it all."""
     if not Path(source).is_file():
         dataset = _minari(source)
         with located(source):
-            dataset.check(game, num_actions, lossy_frames)
-    next(read_steps(source, example, num_actions))
+            dataset.check(game, spec.num_actions, lossy_frames)
+    next(read_steps(source, spec))
 
 
-def read_steps(
-    source: str, example: np.ndarray, num_actions: int
-) -> Iterator[tuple[np.ndarray, int]]:
-    """Each observation, in the form of the environment's `example`, with its action."""
+def read_steps(source: str, spec: Spec) -> Iterator[tuple[np.ndarray, int]]:
+    """Each observation, as one of the `Spec.to_rows`, with its action."""
+    (example,), num_actions = spec.to_rows(spec.example(1)), spec.num_actions
     steps = _npz_steps(Path(source)) if Path(source).is_file() else _minari(source).steps()
     observation = None
     with located(source):
@@ -68,11 +65,11 @@ def _convert(
     raw: np.ndarray, example: np.ndarray, first: bool | None, previous: np.ndarray | None
 ) -> np.ndarray:
     if example.ndim == 1:
-        if raw.shape != example.shape or raw.dtype.kind not in "fiu" or not np.isfinite(raw).all():
+        if raw.size != example.size or raw.dtype.kind not in "biuf" or not np.isfinite(raw).all():
             raise InputError(f"expected {len(example)} finite numbers, not {raw!s:.60}")
-        return raw.astype(example.dtype)
-    if raw.dtype != np.uint8:
-        raise InputError(f"frames should be uint8, not {raw.dtype}")
+        return raw.ravel().astype(example.dtype)
+    if raw.dtype != example.dtype:
+        raise InputError(f"frames should be {example.dtype}, not {raw.dtype}")
     if raw.shape == example.shape:
         return raw
     if raw.shape == (FRAME_SIZE, FRAME_SIZE, len(example)):

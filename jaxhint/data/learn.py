@@ -20,10 +20,10 @@ import numpy as np
 from jaxhint import files
 from jaxhint.data import archive
 from jaxhint.data.pickles import read_pickle
+from jaxhint.data.task_files import clean_hint
 from jaxhint.envs.ale import ACTION_NAMES, RAM_BYTES
 from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.envs.starts import ram_from_array
-from jaxhint.envs.tasks import clean_hint
 from jaxhint.errors import InputError
 from jaxhint.places import located
 

@@ -11,6 +11,7 @@ import numpy as np
 from jaxhint.envs.names import bare_name
 from jaxhint.errors import InputError
 from jaxhint.places import located
+from jaxhint.plugins import is_plugin
 
 
 class MinariDataset:
@@ -41,7 +42,7 @@ class MinariDataset:
         """Refuse a dataset whose frames or actions are not this game's."""
         spec = json.loads(self._about.get("env_spec") or "{}")
         played = spec.get("kwargs", {}).get("game") or spec.get("id")
-        if played and bare_name(played) != bare_name(game):
+        if played and not is_plugin(game) and bare_name(played) != bare_name(game):
             raise InputError(f"was recorded in {spec['id']}, not in {game}")
         if (recorded := getattr(self._dataset.action_space, "n", None)) != num_actions:
             advice = "; see atari.full_action_space" * (18 in (recorded, num_actions))

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from jaxhint import envs
 from jaxhint.data import fetch, learn
+from jaxhint.data.task_files import read_tasks
 from jaxhint.envs.starts import read_start
-from jaxhint.envs.tasks import Task, read_tasks
+from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError, unknown
 from jaxhint.files import user_path
 

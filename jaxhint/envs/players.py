@@ -27,7 +27,7 @@ _FROM_START = b"actions:"  # in a snapshot, in place of an ALE state
 
 
 class Rules(NamedTuple):
-    """`settings.SavedStart` and `repeat`, without the imports that would slow a worker's start."""
+    """`SavedStart` and `repeat`, without the imports that would slow a worker's start."""
 
     frame_skip: tuple[int, int]
     sticky_actions: float
@@ -61,21 +61,19 @@ class Moment(NamedTuple):
             console.act(action)
 
 
-def result_dtype(frame_stack: int) -> np.dtype:
-    """One environment's part of a `Step`."""
-    frames = (frame_stack, FRAME_SIZE, FRAME_SIZE)
-    return np.dtype(
-        [
-            ("observation", np.uint8, frames),
-            ("final_observation", np.uint8, frames),
-            ("ram", np.uint8, (RAM_BYTES,)),
-            ("start", np.int32),
-            ("reached", bool),
-            ("terminated", bool),
-            ("truncated", bool),
-        ],
-        align=True,
-    )
+# One environment's part of a `Step`.
+RESULT = np.dtype(
+    [
+        ("frame", np.uint8, (FRAME_SIZE, FRAME_SIZE)),
+        ("final_frame", np.uint8, (FRAME_SIZE, FRAME_SIZE)),
+        ("ram", np.uint8, (RAM_BYTES,)),
+        ("start", np.int32),
+        ("reward", np.float32),
+        ("terminated", bool),
+        ("truncated", bool),
+    ],
+    align=True,
+)
 
 
 class Openings:
@@ -111,7 +109,7 @@ class Openings:
             if waited % self._stride == 0:
                 states.append(console.save())
             console.act(NOOP)
-            if any(_judge(console, start.goal, lives)):
+            if any(_outcome(console, start.goal, lives)):
                 if waited == 0:
                     raise InputError(f"task {start.name!r} is over as soon as it starts")
                 return states, waited
@@ -119,7 +117,7 @@ class Openings:
         return states, self._longest + 1
 
 
-def _judge(console: Console, goal: Goal | None, lives_before: int) -> tuple[bool, bool]:
+def _outcome(console: Console, goal: Goal | None, lives_before: int) -> tuple[bool, bool]:
     """Whether the goal is reached, and whether the game or a life has ended."""
     died = console.lives() < lives_before
     reached = not died and goal is not None and bool(goal.holds(console.ram()))
@@ -127,7 +125,7 @@ def _judge(console: Console, goal: Goal | None, lives_before: int) -> tuple[bool
 
 
 class Player:
-    """One environment, which writes what it sees into its own `result_dtype` record."""
+    """One environment, which writes what it sees into its own `RESULT` record."""
 
     # Set by `reset` or `restore`.
     _random: np.random.Generator
@@ -142,7 +140,6 @@ class Player:
     ) -> None:
         self._starts, self._seed, self._rules, self._openings = starts, seed, rules, openings
         self._result = result
-        self._frames = result["observation"]
         self._own_console = functools.cache(Console)
 
     def reset(self) -> None:
@@ -159,7 +156,7 @@ class Player:
                 console.act(held)
                 played.append(held)
             self._steps += 1
-            reached, lost = _judge(console, start.goal, self._lives)
+            reached, lost = _outcome(console, start.goal, self._lives)
             self._lives = console.lives()
             terminated = reached or lost
             truncated = not terminated and self._steps >= start.max_steps
@@ -170,10 +167,8 @@ class Player:
         else:
             self._moment.actions.extend(played[1:])
 
-        self._frames[:-1] = self._frames[1:]
-        self._frames[-1] = console.frame()
-        result["final_observation"], result["ram"] = self._frames, console.ram()
-        result["start"], result["reached"] = self._task, reached
+        result["final_frame" if terminated or truncated else "frame"] = console.frame()
+        result["ram"], result["start"], result["reward"] = console.ram(), self._task, reached
         result["terminated"], result["truncated"] = terminated, truncated
         if terminated or truncated:
             self._open_episode()
@@ -194,7 +189,7 @@ class Player:
         generator = self._random.bit_generator.state["state"]
         words = (generator[part].to_bytes(16, "little") for part in ("state", "inc"))
         head = _SAVED.pack(*words, self._task, self._steps, last)
-        return head + self._frames.tobytes() + emulator
+        return head + emulator
 
     def restore(self, saved: bytes) -> None:
         state, increment, self._task, self._steps, last = _SAVED.unpack_from(saved)
@@ -204,14 +199,12 @@ class Player:
         }
         self._random = np.random.default_rng(0)
         self._random.bit_generator.state = {**self._random.bit_generator.state, "state": words}
-        frames_end = _SAVED.size + self._frames.size
-        self._frames.flat = np.frombuffer(saved[_SAVED.size : frames_end], np.uint8)
-        emulator = saved[frames_end:]
+        emulator = saved[_SAVED.size :]
         if emulator.startswith(_FROM_START):
             moment = Moment(None, [*emulator.removeprefix(_FROM_START), last])
         else:
             moment = Moment(State(emulator), [last])
-        self._lives = self._play(moment).lives()
+        self._show(moment)
 
     @property
     def _console(self) -> Console:
@@ -228,9 +221,11 @@ class Player:
         self._task = self._between(0, len(self._starts) - 1)
         self._steps = self._between(*self._rules.idle_steps)
         idle_frames = sum(self._between(*self._rules.frame_skip) for _ in range(self._steps))
-        console = self._play(self._openings.after(self._starts[self._task], idle_frames))
-        self._lives = console.lives()
-        self._frames[:] = console.frame()
+        self._show(self._openings.after(self._starts[self._task], idle_frames))
+
+    def _show(self, moment: Moment) -> None:
+        console = self._play(moment)
+        self._lives, self._result["frame"] = console.lives(), console.frame()
 
     def _hold(self, action: int, held: int) -> list[int]:
         """The action of each frame of a step, which may stick to the one `held` before."""

@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxhint.envs.ale import FIRE, check_game, traits
-from jaxhint.envs.base import Step
-from jaxhint.envs.names import unknown_game
+from jaxhint.envs.ale import ACTION_NAMES, FIRE, traits
+from jaxhint.envs.base import Environments, NoPictures, Observation, Spec, Step, atari_spec, each
+from jaxhint.envs.names import bare_name, unknown_game
+from jaxhint.envs.settings import Atari
+from jaxhint.envs.spaces import Spaces
 from jaxhint.envs.tasks import Task
+from jaxhint.errors import InputError
 from jaxhint.machine import cores
-from jaxhint.settings import Atari
+from jaxhint.places import located
 
-CLASSIC_CONTROL = ("Acrobot-v1", "CartPole-v0", "CartPole-v1", "MountainCar-v0")
+_REWARD_LEVELS = {"acrobot": (-1.0, 0.0), "cartpole": (-1.0, 1.0), "mountaincar": (-1.0, 0.0)}
+_TINY = 6  # numbers in an observation: such a step is quicker than waking a second thread
 
 
 def _decimal(byte: np.ndarray) -> np.ndarray:
@@ -41,6 +45,7 @@ def _envpool() -> Any:
 
     for name in unset:
         os.environ.pop(name, None)
+    warnings.filterwarnings("ignore", ".*precision lowered by casting")  # EnvPool's own spaces
     return envpool
 
 
@@ -51,18 +56,29 @@ def atari_games() -> dict[str, str]:
     return {"".join(map(str.capitalize, game.split("_"))) + "-v5": game for game in games}
 
 
-def check_env(env: str) -> None:
-    if env in atari_games():
-        check_game(atari_games()[env])
-    elif env not in CLASSIC_CONTROL:
-        raise unknown_game("env", env, (*atari_games(), *CLASSIC_CONTROL))
+def envpool_spec(env: str, atari: Atari) -> Spec:
+    if game := atari_games().get(env):
+        actions = len(ACTION_NAMES) if atari.full_action_space else traits(game).num_actions
+        return atari_spec(actions, atari.frame_stack, (-1.0, 0.0, 1.0) * atari.clip_rewards)
+    return _spaces(env).spec
 
 
-class _Pool:
+@functools.cache
+def _spaces(env: str) -> Spaces:
+    if env not in (known := _envpool().list_all_envs()):
+        raise unknown_game("env", env, sorted(known))
+    with located(env):
+        spec = _envpool().make_spec(env)
+        if spec.config.max_num_players > 1:
+            raise InputError(f"has {spec.config.max_num_players} players, and jaxhint trains one")
+        levels = _REWARD_LEVELS.get(bare_name(env), ())
+        return Spaces(spec.gymnasium_observation_space, spec.gymnasium_action_space, levels)
+
+
+class _Pool(Environments):
     """One environment for each seed. EnvPool never restarts one by itself: `_restart` does."""
 
     def __init__(self, env: str, seeds: Sequence[int], threads: int, **options: Any) -> None:
-        warnings.filterwarnings("ignore", ".*precision lowered by casting")  # EnvPool's own spaces
         self._pool = _envpool().make_gymnasium(
             env,
             num_envs=len(seeds),
@@ -72,135 +88,124 @@ class _Pool:
             render_mode="rgb_array",
             **options,
         )
-        self._no_starts = np.zeros(len(seeds), np.int32)
 
-    @property
-    def num_actions(self) -> int:
-        return int(self._pool.spec.action_array_spec["action"].maximum) + 1
-
-    def reset(self) -> np.ndarray:
+    def reset(self) -> Observation:
         return self._restart(self._pool.all_env_ids)
 
-    def step(self, actions: np.ndarray) -> Step:
-        step = self._play(actions)
-        ended = np.flatnonzero(step.game_over).astype(np.int32)
-        if not ended.size:
-            return step
+    def send(self, actions: np.ndarray) -> None:
+        self._pool.send(actions)
+
+    def receive(self) -> Step:
+        step = self._judge(*self._pool.recv())
         # Left alone, EnvPool would spend the next step on the reset, and ignore its action.
-        observation = step.observation.copy()
-        observation[ended] = self._restart(ended)
-        return step._replace(observation=observation)
+        if (over := step.game_over.nonzero()[0].astype(np.int32)).size:
+            each(
+                lambda rows, new: rows.__setitem__(over, new), step.observation, self._restart(over)
+            )
+        return step
 
-    def _restart(self, ids: np.ndarray) -> np.ndarray:
-        return self._pool.reset(ids)[0]
-
-    def _play(self, actions: np.ndarray) -> Step:
+    def _restart(self, ids: np.ndarray) -> Observation:
         raise NotImplementedError
 
-    def _outcome(
-        self,
-        observation: np.ndarray,
-        reward: np.ndarray,
-        terminated: np.ndarray,
-        truncated: np.ndarray,
-        ram: np.ndarray,
-    ) -> Step:
-        return Step(
-            observation=observation,
-            final_observation=observation,
-            reward=reward,
-            score=reward,
-            terminated=terminated,
-            truncated=truncated & ~terminated,
-            game_over=terminated | truncated,
-            start=self._no_starts,
-            ram=ram,
-        )
+    def _judge(self, seen: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Step:
+        raise NotImplementedError
 
     def screens(self) -> np.ndarray:
-        return np.asarray(self._pool.render(self._pool.all_env_ids))
-
-    def snapshot(self) -> np.ndarray:
-        return np.zeros(0, np.uint8)
-
-    def restore(self, snapshot: np.ndarray) -> np.ndarray:
-        raise ValueError("EnvPool cannot load a state")
+        try:
+            return np.asarray(self._pool.render(self._pool.all_env_ids))
+        except RuntimeError as error:
+            raise NoPictures(f"EnvPool cannot draw this environment: {error}") from None
 
     def close(self) -> None:
         self._pool.close()
 
 
-class ClassicControl(_Pool):
+def _step(seen: Observation, reward: Any, terminated: Any, truncated: Any, ram: Any = None) -> Step:
+    over = terminated | truncated
+    final = each(lambda rows: rows[over], seen)
+    return Step(seen, final, reward, reward, terminated, over & ~terminated, over, ram=ram)
+
+
+class OtherGames(_Pool):
+    """Any of EnvPool's environments outside Atari."""
+
     def __init__(self, env: str, seeds: Sequence[int]) -> None:
-        super().__init__(env, seeds, threads=1)  # a step is quicker than waking a second thread
-        self._no_ram = np.zeros((len(seeds), 0), np.uint8)
+        self._spaces = _spaces(env)
+        super().__init__(env, seeds, 1 if self._spaces.spec.size <= _TINY else cores())
 
-    def _play(self, actions: np.ndarray) -> Step:
-        observation, reward, terminated, truncated, _ = self._pool.step(actions)
-        return self._outcome(observation, reward, terminated, truncated, self._no_ram)
+    def _restart(self, ids: np.ndarray) -> Observation:
+        return self._spaces.convert(self._pool.reset(ids)[0])
 
-
-def _atari_options(atari: Atari) -> dict[str, Any]:
-    return {
-        "stack_num": atari.frame_stack,
-        "frame_skip": atari.frame_skip,
-        "repeat_action_probability": atari.sticky_actions,
-        "noop_max": max(atari.noop_max, 1),  # the frame that draws the screen
-        # EnvPool's own plays on unseen after a lost life, and so drops points and merges games.
-        "episodic_life": False,
-    }
+    def _judge(self, seen: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Step:
+        return _step(self._spaces.convert(seen), reward, terminated, truncated)
 
 
-class AtariGames(_Pool):
+class _Atari(_Pool):
+    def __init__(self, env: str, seeds: Sequence[int], atari: Atari, **options: Any) -> None:
+        super().__init__(
+            env,
+            seeds,
+            cores(),
+            stack_num=1,  # frames are stacked on the device
+            frame_skip=atari.frame_skip,
+            repeat_action_probability=atari.sticky_actions,
+            noop_max=max(atari.noop_max, 1),  # the frame that draws the screen
+            # EnvPool's own plays on unseen after a lost life, and so drops points and merges games.
+            episodic_life=False,
+            **options,
+        )
+        self._lives, self._unreported = np.zeros(len(seeds), int), np.zeros(len(seeds), np.float32)
+        self._game = atari_games()[env]
+
+    def _restart(self, ids: np.ndarray) -> np.ndarray:
+        frames, info = self._pool.reset(ids)
+        self._lives[ids] = info["lives"]
+        if points := _OPENING_POINTS.get(self._game):
+            self._unreported[ids] = points(info["ram"].astype(int))
+        return frames[:, 0]
+
+
+class AtariGames(_Atari):
     """Whole games, with the usual preprocessing."""
 
     def __init__(self, env: str, seeds: Sequence[int], atari: Atari) -> None:
         super().__init__(
             env,
             seeds,
-            cores(),
-            **_atari_options(atari),
+            atari,
             use_fire_reset=atari.fire_reset,
             full_action_space=atari.full_action_space,
             max_episode_steps=math.ceil(atari.max_frames / atari.frame_skip),
         )
-        self._game, self._atari = atari_games()[env], atari
-        self._lives = np.zeros(len(seeds), np.int32)
-        self._unreported = np.zeros(len(seeds), np.float32)
+        self._atari = atari
+        # An action set is in ALE's order, so FIRE has its own number in any that holds it.
+        self._serves = atari.fire_reset and (atari.full_action_space or traits(self._game).has_fire)
 
-    def _restart(self, ids: np.ndarray) -> np.ndarray:
-        observation, info = self._pool.reset(ids)
-        self._lives[ids] = info["lives"]
-        if points := _OPENING_POINTS.get(self._game):
-            self._unreported[ids] = points(info["ram"].astype(int))
-        return observation
-
-    def _play(self, actions: np.ndarray) -> Step:
-        observation, points, _, truncated, info = self._pool.step(actions)
-        ended, lives = info["terminated"] > 0, info["lives"].copy()
+    def _judge(self, seen: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Step:
+        frames, ended, lives = seen[:, 0], info["terminated"] > 0, info["lives"]
         # Some games play on for a moment with no lives, until the game's own end.
         lost = (lives < self._lives) & (lives > 0) & self._atari.episodic_life
-        next_observation = observation
-        serving = np.flatnonzero(lost & ~ended & ~truncated).astype(np.int32)
-        if serving.size and self._atari.fire_reset and self._has_fire():
+        final = frames[lost | ended | truncated]
+        if self._serves and (ids := (lost & ~ended & ~truncated).nonzero()[0].astype("i4")).size:
             # A step like any other, whose points count and in which the game may end.
-            served, more, _, cut, after = self._pool.step(np.full_like(serving, FIRE), serving)
-            next_observation, points, truncated = map(np.copy, (observation, points, truncated))
-            next_observation[serving], truncated[serving] = served, cut
-            ended[serving], lives[serving] = after["terminated"] > 0, after["lives"]
-            points[serving] += more
-        score, self._lives = points + self._unreported, lives
+            served, points, _, truncated[ids], after = self._pool.step(np.full_like(ids, FIRE), ids)
+            frames[ids], ended[ids], lives[ids] = served[:, 0], after["terminated"], after["lives"]
+            reward[ids] += points
+        score, self._lives = reward + self._unreported, lives
         self._unreported[:] = 0
-        reward = np.sign(points) if self._atari.clip_rewards else points
-        step = self._outcome(observation, reward, ended | lost, truncated, info["ram"])
-        return step._replace(observation=next_observation, score=score, game_over=ended | truncated)
+        return Step(
+            observation=frames,
+            final_observation=final,
+            reward=np.sign(reward) if self._atari.clip_rewards else reward,
+            score=score,
+            terminated=(terminated := ended | lost),
+            truncated=truncated & ~terminated,
+            game_over=ended | truncated,
+            ram=info["ram"],
+        )
 
-    def _has_fire(self) -> bool:
-        """An action set is in ALE's order, so FIRE has its own number in any that holds it."""
-        return self._atari.full_action_space or traits(self._game).has_fire
 
-
-class PowerOnTasks(_Pool):
+class PowerOnTasks(_Atari):
     """One task for each seed, all in the same game and with all 18 actions."""
 
     def __init__(self, tasks: Sequence[Task], seeds: Sequence[int], atari: Atari) -> None:
@@ -210,8 +215,7 @@ class PowerOnTasks(_Pool):
         super().__init__(
             ids[tasks[0].game],
             seeds,
-            cores(),
-            **_atari_options(atari),
+            atari,
             full_action_space=True,
             use_fire_reset=False,
             max_episode_steps=max(task.max_steps for task in tasks) + 1,
@@ -219,24 +223,11 @@ class PowerOnTasks(_Pool):
         goals = {task.goal for task in tasks if task.goal}
         self._goals = {goal: np.array([task.goal == goal for task in tasks]) for goal in goals}
         self._max_steps = np.array([task.max_steps for task in tasks])
-        self._lives = np.zeros(len(tasks), np.int32)
 
-    def _restart(self, ids: np.ndarray) -> np.ndarray:
-        observation, info = self._pool.reset(ids)
-        self._lives[ids] = info["lives"]
-        return observation
-
-    def _play(self, actions: np.ndarray) -> Step:
-        observation, _, terminated, _, info = self._pool.step(actions)
-        reached = np.zeros(len(actions), bool)
+    def _judge(self, seen: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Step:
+        reached = np.zeros(len(seen), bool)
         for goal, pursued in self._goals.items():
             reached |= pursued & goal.holds(info["ram"])
-        died = info["lives"] < self._lives
-        self._lives = info["lives"].copy()
-        return self._outcome(
-            observation,
-            reward=(reached & ~died).astype(np.float32),
-            terminated=terminated | reached | died,
-            truncated=info["elapsed_step"] >= self._max_steps,
-            ram=info["ram"],
-        )
+        died, self._lives = info["lives"] < self._lives, info["lives"]
+        paid, out_of_time = np.float32(reached & ~died), info["elapsed_step"] >= self._max_steps
+        return _step(seen[:, 0], paid, terminated | reached | died, out_of_time, info["ram"])

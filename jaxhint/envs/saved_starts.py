@@ -1,20 +1,19 @@
 """The back end for saved starts, which EnvPool cannot load: ALE in worker processes."""
 
 import dataclasses
-import itertools
 import mmap
 import os
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
 
-from jaxhint import settings
+from jaxhint.envs import settings
 from jaxhint.envs.ale import ACTION_NAMES, check_game
-from jaxhint.envs.base import Step
-from jaxhint.envs.players import Rules, Start, result_dtype
+from jaxhint.envs.base import Environments, Step
+from jaxhint.envs.players import RESULT, Rules, Start
 from jaxhint.envs.tasks import Task
 from jaxhint.envs.worker import Worker
 from jaxhint.errors import InputError
@@ -29,7 +28,7 @@ class Slot:
     seed: int
 
 
-class SavedStarts:
+class SavedStarts(Environments):
     """Environments under the published protocol, each determined by its slot and actions alone.
 
     An episode loads its task's start, or power-on, and idles. It is terminated by the goal, which
@@ -38,13 +37,10 @@ class SavedStarts:
     end. Use an instance from one thread at a time.
     """
 
-    num_actions = len(ACTION_NAMES)
-
     def __init__(
         self,
         slots: Sequence[Slot],
         protocol: settings.SavedStart,
-        frame_stack: int = 1,
         workers: int | None = None,
         repeat: int = 1,
     ) -> None:
@@ -59,80 +55,70 @@ class SavedStarts:
         self._shares = [slice(first, None, count) for first in range(count)]
         self._workers: list[Worker] = []
         self._finalizer = weakref.finalize(self, _close_all, self._workers)
-        dtype = result_dtype(frame_stack)
-        with _nameless_file() as memory:
-            memory.truncate(len(slots) * dtype.itemsize)
-            self._results = np.frombuffer(mmap.mmap(memory.fileno(), 0), dtype)
+        with _anonymous_shared_memory() as memory:
+            memory.truncate(len(slots) * RESULT.itemsize)
+            self._results = np.frombuffer(mmap.mmap(memory.fileno(), 0), RESULT)
             self._workers.extend(Worker(memory.fileno()) for _ in self._shares)
         for worker, share in zip(self._workers, self._shares, strict=True):
-            worker.send(plans[share], rules, dtype, share)
+            worker.send(plans[share], rules, share)
 
     def reset(self) -> np.ndarray:
         self._ask("reset")
-        return self._results["observation"].copy()
+        self._replies()
+        return self._results["frame"]
 
-    def step(self, actions: np.ndarray) -> Step:
-        chosen = np.asarray(actions).tolist()
-        if len(chosen) != len(self._results) or min(chosen) < 0 or max(chosen) >= self.num_actions:
-            raise ValueError(
-                f"expected {len(self._results)} actions from 0 to {self.num_actions - 1},"
-                f" not {actions}"
-            )
+    def send(self, actions: np.ndarray) -> None:
+        chosen = actions.tolist()
+        if len(chosen) != len(self._results) or min(chosen) < 0 or max(chosen) >= len(ACTION_NAMES):
+            raise ValueError(f"expected {len(self._results)} actions from 0 to 17, not {actions}")
         self._ask("step", chosen)
+
+    def receive(self) -> Step:
+        self._replies()
         results = self._results
+        over = results["terminated"] | results["truncated"]
         return Step(
-            observation=results["observation"].copy(),
-            final_observation=results["final_observation"].copy(),
-            reward=results["reached"].astype(np.float32),
-            score=results["reached"].astype(np.float32),
-            terminated=results["terminated"].copy(),
-            truncated=results["truncated"].copy(),
-            game_over=results["terminated"] | results["truncated"],
-            start=results["start"].copy(),
-            ram=results["ram"].copy(),
+            observation=results["frame"],
+            final_observation=results["final_frame"][over],
+            score=results["reward"],
+            game_over=over,
+            **{
+                name: results[name]
+                for name in ("reward", "terminated", "truncated", "start", "ram")
+            },
         )
 
     def screens(self) -> np.ndarray:
         """The colour screens behind the current observations: uint8 [N, 210, 160, 3]."""
         return np.stack(self._gather("screens"))
 
-    def snapshot(self) -> np.ndarray:
-        """The number of slots, the frame stack and each slot's size, then each slot's state."""
-        parts = self._gather("snapshot")
-        header = np.array([*self._layout, *map(len, parts)], "<u4")
-        return np.frombuffer(bytearray().join([header.tobytes(), *parts]), np.uint8)
+    def snapshot(self) -> list[bytes]:
+        return self._gather("snapshot")
 
-    def restore(self, snapshot: np.ndarray) -> np.ndarray:
+    def restore(self, snapshot: Sequence[bytes], count: Callable[[Step], object]) -> np.ndarray:
         """Continue exactly from a snapshot of the same slots, with any number of workers."""
-        saved = np.asarray(snapshot).tobytes()
-        body = 4 * (len(self._layout) + len(self._results))
-        header = np.frombuffer(saved[:body].ljust(body, b"\0"), "<u4").tolist()
-        layout, sizes = header[: len(self._layout)], header[len(self._layout) :]
-        if layout != self._layout or body + sum(sizes) != len(saved):
-            raise ValueError("the snapshot is damaged, or is of other environments")
-        edges = itertools.accumulate(sizes, initial=body)
-        self._ask("restore", [saved[begin:end] for begin, end in itertools.pairwise(edges)])
-        return self._results["observation"].copy()
+        self._ask("restore", snapshot)
+        self._replies()
+        return self._results["frame"]
 
     def close(self) -> None:
         self._finalizer()
 
-    @property
-    def _layout(self) -> list[int]:
-        return list(self._results["observation"].shape[:2])
-
-    def _ask(self, method: str, *per_slot: list[Any]) -> list[Any]:
-        """Call a method of every worker's `Players` at once, and return each worker's reply."""
+    def _ask(self, method: str, *per_slot: Sequence[Any]) -> None:
+        """Call a method of every worker's `Players` at once."""
         if not self._finalizer.alive:
             raise ValueError("the environments are closed")
         for worker, share in zip(self._workers, self._shares, strict=True):
             worker.send(method, *(values[share] for values in per_slot))
+
+    def _replies(self) -> list[Any]:
         return [worker.receive() for worker in self._workers]
 
     def _gather(self, method: str) -> list[Any]:
         """Each slot's reply, in order."""
         replies: list[Any] = [None] * len(self._results)
-        for share, reply in zip(self._shares, self._ask(method), strict=True):
+        self._ask(method)
+        for share, reply in zip(self._shares, self._replies(), strict=True):
             replies[share] = reply
         return replies
 
@@ -162,8 +148,8 @@ def _starts(tasks: Sequence[Task], rules: Rules) -> tuple[Start, ...]:
     return tuple(Start(t.name, t.game, t.start, t.goal, t.max_steps, t.recording) for t in tasks)
 
 
-def _nameless_file() -> IO[bytes]:
-    """Memory to share. Having no name, it goes when the last process that maps it does."""
+def _anonymous_shared_memory() -> IO[bytes]:
+    """It is freed when the last process that maps it does."""
     if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("jaxhint"), "r+b")
     return tempfile.TemporaryFile()

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxhint.data.text import Vocabulary
+from jaxhint.plugins import call_plugin, is_plugin
 
 NUM_ACTIONS = 18
 WIDTH = 128
@@ -24,6 +25,17 @@ class SentenceEncoder(nn.Module):
         return (outputs * spoken).sum(-2) / jnp.maximum(spoken.sum(-2), 1)
 
 
+class _Projected(nn.Module):
+    """A user's text encoder, of any width."""
+
+    plugin: str
+    vocabulary_size: int
+
+    @nn.compact
+    def __call__(self, tokens: Array) -> Array:
+        return nn.Dense(WIDTH)(call_plugin(self.plugin, self.vocabulary_size)(tokens))
+
+
 class Relevance(nn.Module):
     """The part of R that runs at every step. A sentence is encoded only once."""
 
@@ -38,9 +50,11 @@ class Relevance(nn.Module):
 
 class RewardClassifier(nn.Module):
     vocabulary_size: int
+    text_encoder: str = "lstm"
 
     def setup(self) -> None:
-        self.encode = SentenceEncoder(self.vocabulary_size)
+        size, name = self.vocabulary_size, self.text_encoder
+        self.encode = _Projected(name, size) if is_plugin(name) else SentenceEncoder(size)
         self.relevance = Relevance()
 
     def __call__(self, tokens: Array, frequencies: Array) -> Array:

@@ -10,7 +10,7 @@ from jax import Array
 from jaxhint.data.text import MAX_WORDS, Vocabulary
 from jaxhint.networks.encoder import Encoder
 from jaxhint.networks.patches import GRIDS
-from jaxhint.networks.policy import GRU, Observations
+from jaxhint.networks.policy import GRU
 
 WIDTH = 128
 
@@ -30,10 +30,10 @@ class HintDecoder(nn.Module):
         self.query = nn.Dense(WIDTH, use_bias=False)
         self.output = nn.Dense(self.vocabulary_size)
 
-    def look(self, frames: Observations) -> Array:
+    def look(self, frames: Array) -> Array:
         """The grid of features v: [B, 49, 128]."""
         # Without the norm, the features start so small that H learns to ignore the frame.
-        features = self.normalise(nn.relu(self.project(frames.encode(self.encoder))))
+        features = self.normalise(nn.relu(self.project(self.encoder(frames))))
         return features + self.position
 
     def read(self, carry: Array, previous: Array, grid: Array) -> tuple[Array, Array, Array]:
@@ -43,7 +43,7 @@ class HintDecoder(nn.Module):
         context = jnp.einsum("lbg,bgd->lbd", attention, grid)
         return carry, self.output(jnp.concatenate([states, context], -1)), attention
 
-    def __call__(self, frames: Observations, tokens: Array) -> Array:
+    def __call__(self, frames: Array, tokens: Array) -> Array:
         """Logits [B, L, V] for each word of `tokens` [B, L], given the words before it."""
         previous = jnp.pad(tokens[:, :-1], ((0, 0), (1, 0)), constant_values=Vocabulary.PAD)
         carry = jnp.zeros((len(tokens), WIDTH))
@@ -55,7 +55,7 @@ def decode(
     decoder: HintDecoder, params: dict, key: Array, frames: Array, temperature: float
 ) -> tuple[Array, Array]:
     """Word ids [B, L] and attention [B, L, 49]. A temperature of 0 decodes greedily."""
-    grid = decoder.apply(params, Observations(frames), method="look")
+    grid = decoder.apply(params, frames, method="look")
     ids = jnp.arange(decoder.vocabulary_size)
 
     def write(state: tuple[Array, Array], position: Array) -> tuple[tuple, tuple]:

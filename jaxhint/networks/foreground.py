@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxhint.envs.base import FRAME_SIZE
-from jaxhint.networks.policy import Observations, Policy
+from jaxhint.networks.policy import Policy
+from jaxhint.plugins import call_plugin
 
 SIDE = FRAME_SIZE // 2
 # Logits are values over this, so sampling is greedy but for near ties, which could loop for ever.
@@ -32,17 +33,17 @@ class ForegroundQ(Policy):
     Frames may be whole, or already coarsened to `SIDE`.
     """
 
-    @property
-    def convolves(self) -> bool:
-        return False
-
     @nn.compact
     def __call__(
-        self, carry: Array, observations: Observations, first: Array, hints: Array | None = None
+        self, carry: Array, observations: Array, first: Array, hints: Array | None = None
     ) -> tuple[Array, Array, Array]:
-        pixels = coarsen(observations.gather(), SIDE).reshape(first.size, -1).astype(jnp.float32)
-        background = jax.lax.stop_gradient(self.param("background", lambda _: pixels[0]))
-        x = jnp.clip((pixels - background) / _CONTRAST, -_MAX_INPUT, _MAX_INPUT)
+        frames = coarsen(observations, SIDE)
+        if self.network.plugins:
+            x = call_plugin(self.network.torso)(frames)
+        else:
+            pixels = frames.reshape(first.size, -1).astype(jnp.float32)
+            background = jax.lax.stop_gradient(self.param("background", lambda _: pixels[0]))
+            x = jnp.clip((pixels - background) / _CONTRAST, -_MAX_INPUT, _MAX_INPUT)
         for width in self.network.mlp:
             x = nn.relu(nn.LayerNorm()(nn.Dense(width)(x)))
         heads = nn.Dense(1 + self.num_actions, kernel_init=nn.initializers.zeros)(x)

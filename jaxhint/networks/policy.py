@@ -1,32 +1,29 @@
 """The policy P: a torso, an optional GRU, and linear heads for actions and value."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxhint.envs.base import Observation, is_image
 from jaxhint.networks.encoder import Encoder, relu_init
-from jaxhint.networks.patches import Patches
+from jaxhint.networks.settings import Network
+from jaxhint.networks.sharding import split_batch
 from jaxhint.plugins import call_plugin
-from jaxhint.settings import Network
 
 _FEW_ROWS = 16
 
 
-class Observations(NamedTuple):
-    """A batch of B observations: all of `source`, or those that `rows` picks from it."""
+def as_vectors(observations: Observation) -> Array:
+    """[B, D], from any observations. Whole numbers may be large, and so go in as logarithms."""
 
-    source: Any  # [N, ...]
-    rows: Any = None  # [B]
-    patches: Patches | None = None  # the same B, where windows are shared
+    def vector(part: Array) -> Array:
+        x = part.reshape(len(part), -1).astype(jnp.float32)
+        return jnp.sign(x) * jnp.log1p(jnp.abs(x)) if jnp.issubdtype(part.dtype, jnp.integer) else x
 
-    def gather(self) -> Array:
-        return self.source if self.rows is None else self.source[self.rows]
-
-    def encode(self, encoder: Encoder) -> Array:
-        return encoder(self.gather() if self.patches is None else self.source, self.patches)
+    return jnp.hstack([vector(part) for part in jax.tree.leaves(observations)])
 
 
 class GRU(nn.Module):
@@ -74,16 +71,11 @@ class Policy(nn.Module):
     network: Network
     num_actions: int
 
-    @property
-    def convolves(self) -> bool:
-        """Whether frames go through `Encoder`, which can share patches."""
-        return self.network.torso == "auto"
-
     @nn.compact
     def __call__(
-        self, carry: Array, observations: Observations, first: Array, hints: Array | None = None
+        self, carry: Array, observations: Observation, first: Array, hints: Array | None = None
     ) -> tuple[Array, Array, Array]:
-        """T × E observations, time-major, to the last carry, logits [T, E, A] and values [T, E].
+        """T·E observations, time-major, to the last carry, logits [T, E, A] and values [T, E].
 
         `carry` is [E, gru], and `first` [T, E] marks the observations that open an episode.
         Encoded `hints` [T, E, D] shift the dense layer, so a fixed one folds into its bias.
@@ -92,7 +84,7 @@ class Policy(nn.Module):
         if self.network.gru:
             carry, features = GRU(self.network.gru)(carry, features, first)
             critic = features
-        elif observations.source.ndim == 2:
+        elif not _are_images(observations):
             # In a small MLP the value's gradients would swamp the policy's.
             critic = self._torso(observations).reshape(*first.shape, -1)
         logits = nn.Dense(self.num_actions, kernel_init=nn.initializers.orthogonal(0.01))(features)
@@ -100,23 +92,44 @@ class Policy(nn.Module):
         return carry, logits, values[..., 0]
 
     @nn.nowrap
-    def unroll(self, params: Any, *inputs: Any) -> tuple[Array, Array, Array]:
-        """`apply`, with its result's type."""
-        return cast(tuple[Array, Array, Array], self.apply(params, *inputs))
+    def unroll(
+        self, params: Any, carry: Any, observations: Observation, first: Array, hints: Any = None
+    ) -> tuple[Array, Array, Array]:
+        """`apply`, over all of the member's devices."""
+        outputs = self.apply(params, carry, split_batch(observations), first, hints)
+        return cast(tuple[Array, Array, Array], outputs)
 
     @nn.nowrap
-    def _torso(self, observations: Observations, hints: Array | None = None) -> Array:
-        if self.network.torso != "auto":
-            return call_plugin(self.network.torso)(observations.gather())
-        if observations.source.ndim == 2:
-            x = observations.gather()
-            for width in self.network.mlp:
+    def initial_carry(self, count: int) -> Array:
+        return jnp.zeros((count, self.network.gru))
+
+    @nn.nowrap
+    def initial_params(self, key: Array, observations: Observation, hints: Any = None) -> Any:
+        """Random weights, from a batch of examples."""
+        one, hint = jax.tree.map(lambda x: x[:1], (observations, hints))
+        return self.init(key, self.initial_carry(1), one, jnp.ones((1, 1), bool), hint)
+
+    @nn.nowrap
+    def _torso(self, observations: Observation, hints: Array | None = None) -> Array:
+        network = self.network
+        if network.plugins:
+            return call_plugin(network.torso)(observations)
+        if not _are_images(observations):
+            x = as_vectors(observations)
+            for width in network.mlp:
                 x = jnp.tanh(nn.Dense(width, kernel_init=relu_init)(x))
             return x
-        network = self.network
-        grid = observations.encode(Encoder(network.channels, network.dtype, network.edges))
+        if observations.shape[3] < observations.shape[1]:
+            observations = jnp.moveaxis(observations, 3, 1)
+        if jnp.issubdtype(observations.dtype, jnp.floating):
+            observations = 255 * observations  # such images run from 0 to 1
+        grid = Encoder(network.channels, network.dtype, network.edges)(observations)
         features = WideDense(network.dense)(grid.reshape(len(grid), -1))
         if hints is not None:
             shift = nn.Dense(network.dense, use_bias=False, name="hint")(hints)
             features += shift.reshape(features.shape)
         return nn.relu(features).astype(jnp.float32)
+
+
+def _are_images(observations: Observation) -> bool:
+    return not isinstance(observations, dict) and is_image(observations.shape[1:])

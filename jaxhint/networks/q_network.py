@@ -10,7 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxhint.networks.policy import Observations, Policy
+from jaxhint.envs.base import Observation
+from jaxhint.networks.policy import Policy, as_vectors
+from jaxhint.plugins import call_plugin
 
 _TEMPERATURE = 1e-8
 
@@ -59,13 +61,19 @@ class QNetwork(nn.Module):
 
 
 class GreedyQ(Policy):
-    """A `QNetwork` as a saved policy. Its logits are so far apart that sampling them is greedy."""
+    """DQN's network. As a policy, its logits are so far apart that sampling them is greedy."""
 
     @nn.compact
+    def values(self, observations: Observation, dueling: ArrayLike) -> Array:
+        """[A, B]."""
+        torso = call_plugin(self.network.torso) if self.network.plugins else as_vectors
+        return QNetwork(self.network.mlp, self.num_actions, name="q")(
+            torso(observations).T, dueling
+        )
+
     def __call__(
-        self, carry: Array, observations: Observations, first: Array, hints: Array | None = None
+        self, carry: Array, observations: Observation, first: Array, hints: Array | None = None
     ) -> tuple[Array, Array, Array]:
         # A dueling head adds the same to every action, which changes no choice.
-        q = QNetwork(self.network.mlp, self.num_actions, name="q")(observations.gather().T, False)
-        q = q.T.reshape(*first.shape, -1)
+        q = self.values(observations, False).T.reshape(*first.shape, -1)
         return carry, (q - q.max(-1, keepdims=True)) / _TEMPERATURE, q.max(-1)

@@ -56,7 +56,9 @@ class Arm:
     @property
     def plays(self) -> bool:
         """Cloning plays no episodes as it trains."""
-        return self.members[0].settings["experiment"] != "cloning"
+        return "cloning.batch" not in self.members[0].settings or any(
+            "episodes" in m.curve for m in self.members
+        )
 
     @property
     def scored_by(self) -> str:
@@ -156,12 +158,15 @@ def gather(runs: Sequence[RunResults]) -> list[Arm]:
 def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value], Result]]:
     """Each member with its settings. Of copies in several folders, the furthest is kept."""
     kept: dict[Hashable, tuple[dict[str, Value], Result]] = {}
-    played = Played.of(task for run in runs for task in run.manifest["tasks"])
+    envs = {env: kind for run in runs for env, kind in run.manifest["envs"].items()}
+    played = Played.of((task for run in runs for task in run.manifest["tasks"]), envs)
     for run, contents in zip(runs, _contents(runs), strict=True):
-        for same in group_by(run.members, lambda m: (m.method, id(m.settings))).values():
-            used = effective(same[0].method, same[0].settings, played)
+        for same in group_by(run.members, lambda member: id(member.settings)).values():
+            used = effective(same[0].settings, played)
             table = {k: contents.get(k, _with_code(v, run)) for k, v in used.items()}
-            table["tasks"] = contents["tasks"]
+            table["tasks"], table["env"] = contents["tasks"], plain(used["env"])
+            if code := run.manifest["code"].get(used["env"]):
+                table["env code"] = _digest(code)
             settings = frozenset(table.items())
             for member in same:
                 key = settings, member.method, pair(member), member.seed

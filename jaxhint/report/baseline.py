@@ -1,6 +1,6 @@
 """How soon an arm gets as far as its baseline gets in all of its training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +28,7 @@ def matches(arms: Sequence[Arm], method: str | None) -> dict[Arm, Match]:
     found = {}
     for alike in group_by(arms, lambda arm: arm.game).values():
         by_method = group_by(alike, lambda arm: arm.method)
-        chosen = method or _default(list(by_method))
+        chosen = method or _default(by_method)
         for arm in alike:
             fitting = [other for other in by_method.get(chosen, ()) if _agree(arm, other)]
             if arm.method != chosen and len(fitting) == 1 and (match := _match(arm, *fitting)):
@@ -36,10 +36,12 @@ def matches(arms: Sequence[Arm], method: str | None) -> dict[Arm, Match]:
     return found
 
 
-def _default(methods: Sequence[str]) -> str:
-    if "extlang" in methods and any(method.startswith("ssi") for method in methods):
+def _default(methods: Mapping[str, Sequence[Arm]]) -> str:
+    if "extlang" in methods and any(
+        arms[0].members[0].pretrained_by_seed for arms in methods.values()
+    ):
         return "extlang"  # the paper's comparison
-    return next((method for method in _DEFAULTS if method in methods), methods[0])
+    return next((method for method in _DEFAULTS if method in methods), next(iter(methods)))
 
 
 def _agree(arm: Arm, other: Arm) -> bool:

@@ -19,7 +19,8 @@ def _machine(figures: Mapping[str, Any]) -> str:
 
 def bench_table(figures: Mapping[str, Any]) -> str:
     phases = list(figures["rows"][0]["shares"])
-    table = [["envs", "members", "steps/s", "emulator only", *phases, "compile", "peak memory"]]
+    table = [["envs", "members", "steps/s", "emulator only", *phases]]
+    table[0] += ["host/step", "upload/step", "compile", "peak memory"]
     for row in figures["rows"]:
         table.append(
             [
@@ -28,6 +29,8 @@ def bench_table(figures: Mapping[str, Any]) -> str:
                     for key in ("envs", "members", "steps_per_second", "emulator_steps_per_second")
                 ),
                 *(f"{share:.1%}" for share in row["shares"].values()),
+                f"{row['host_us_per_step']:.1f} µs",
+                f"{row['uploaded_bytes_per_step']:,.0f} B",
                 f"{row['compile_seconds']:.1f} s",
                 f"{row['peak_memory_mb']:,.0f} MB",
             ]

@@ -30,7 +30,7 @@ def provenance(runs: Sequence[RunResults]) -> list[str]:
 
 def _counts_room_changes(run: RunResults) -> bool:
     counted = all(table["goal_on_room_change"] for table in run.manifest["settings"])
-    return counted and Played.of(run.manifest["tasks"]).montezuma
+    return counted and Played.of(run.manifest["tasks"], {}).montezuma
 
 
 def versions(runs: Sequence[RunResults]) -> list[str]:

@@ -6,16 +6,16 @@ Members that a folder already holds are not asked again: they ran, and must be a
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxhint.core.member import Member
 from jaxhint.envs.ale import restores_exactly
 from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.errors import InputError
-from jaxhint.experiments.registry import method_of
 from jaxhint.messages import warn
+from jaxhint.methods import checks
 from jaxhint.settings import as_flat, flatten
 from jaxhint.sweep.config import Study
 from jaxhint.sweep.grid import expand, idle_sweeps, ignored
 from jaxhint.sweep.manifest import Manifest, extend, members_of
-from jaxhint.training.member import Member
 
 
 class Plan(NamedTuple):
@@ -30,7 +30,7 @@ def admit(old: Manifest | None, study: Study) -> Plan:
     members = members_of(manifest)
     added = members[len(old["members"]) if old else 0 :]
     for member in {(m.method, m.settings, m.task, m.hint): m for m in added}.values():
-        method_of(member).admit(member)
+        checks.admit(member)
     warn_of_ignored(ignored(study, wanted))
     _warn_of_kept_defaults(manifest, study, members)
     for task in dict.fromkeys(member.task for member in added):

@@ -9,10 +9,10 @@ import numpy as np
 
 from jaxhint import migrations
 from jaxhint.arrays import Damaged, read_arrays, write_arrays
+from jaxhint.core.job import Tree
 from jaxhint.errors import InputError
 from jaxhint.files import listing, set_aside
 from jaxhint.messages import warn
-from jaxhint.training.job import Tree
 
 _KEPT = 2
 _FILE = "arrays.npz"
@@ -48,7 +48,7 @@ class Checkpoints:
         ]
         for path in saved:
             try:
-                return _rebuild(like, _read(path), path)
+                return _rebuild(like, _read(path, _by_name(like)), path)
             except Damaged as damage:
                 set_aside(path, path.parent.parent)
                 fallback = "starting again" if path == saved[-1] else "using the one before"
@@ -61,9 +61,9 @@ def _newest_first(folder: Path) -> list[Path]:
     return sorted(numbered, key=lambda path: -int(path.name))
 
 
-def _read(folder: Path) -> dict[str, np.ndarray]:
+def _read(folder: Path, fresh: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     if migrations.is_orbax_checkpoint(folder):
-        return migrations.orbax_checkpoint(folder)
+        return migrations.checkpoint(folder, fresh)
     try:
         return read_arrays(folder / _FILE)
     except FileNotFoundError:

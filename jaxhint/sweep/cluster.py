@@ -14,11 +14,12 @@ from typing import Any
 
 import jax
 
-from jaxhint import signals
+from jaxhint import runtime, signals
 from jaxhint.errors import InputError, unknown
 from jaxhint.files import atomic
 from jaxhint.machine import cores
 from jaxhint.messages import warn
+from jaxhint.sweep.devices import announce
 from jaxhint.sweep.results import read_manifest
 from jaxhint.sweep.runner import run_waves, unfinished
 
@@ -55,6 +56,8 @@ class WaveTask:
 
         requeue = signal.signal(signal.SIGUSR2, hold)
         try:
+            runtime.prepare()
+            announce(progress=True)
             run_waves(folder, indices)
         except signals.Interrupted:
             # SIGTERM alone may be a cancellation. Slurm's next signal says: this one, or SIGKILL.

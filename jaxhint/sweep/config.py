@@ -17,14 +17,13 @@ from jaxhint.files import read_toml, user_path
 from jaxhint.places import located
 from jaxhint.schema import Natural, Positive, Record, Weight, builtin
 from jaxhint.settings import PATHS, Settings, as_flat, flatten, nest
+from jaxhint.sweep.presets import PRESETS, presets
 
 MAX_MEMBERS = 100_000
-_PACKAGE = Path(__file__).parent.parent
-# Inside the package once installed; beside it in a checkout.
-PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _DEFAULTS = as_flat(Settings())
 _NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+\.?[0-9]*)([eE][-+]?[0-9]+)?")  # TOML has no .2 or 5.
 _ITEM = re.compile(r"\[[^][]*]|[^][,]+")  # of a list: a list, or one value
+_OPTION = re.compile(r"options\.\w+")
 _SLURM_KEY = re.compile(r"slurm\.(slurm_additional_parameters\.)?[^.]+")
 
 
@@ -109,17 +108,13 @@ class Study:
     def resolved(self) -> dict[str, Any]:
         """The whole config, defaults included. A swept setting holds the list of its values."""
         flats, values = list(map(as_flat, self.variants)), {}
-        for key in _DEFAULTS:
+        for key in flats[0]:
             distinct = list({repr(flat[key]): flat[key] for flat in flats}.values())
             values[key] = distinct if len(distinct) > 1 else distinct[0]
         return self.axes.model_dump(mode="json") | nest(values)
 
 
 KEYS = (*_DEFAULTS, *(key for key in flatten(Axes().model_dump())))
-
-
-def presets() -> list[str]:
-    return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
 
 def load_study(
@@ -134,8 +129,8 @@ def load_study(
     follows = "ssi.steps" not in values
     shorter = min(values.get("steps", _DEFAULTS["steps"]), _DEFAULTS["ssi.steps"])
     values.setdefault("ssi.steps", shorter)
-    axes = Axes.parse(nest({key: v for key, v in values.items() if key not in _DEFAULTS}))
-    choices = {key: _choices(key, value) for key, value in values.items() if key in _DEFAULTS}
+    axes = Axes.parse(nest({key: v for key, v in values.items() if not _is_setting(key)}))
+    choices = {key: _choices(key, value) for key, value in values.items() if _is_setting(key)}
     size = math.prod(map(len, choices.values())) * len(axes.seeds)
     check_size(size)
     combinations = (
@@ -212,16 +207,20 @@ def _checked(tables: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Flat values, each checked alone so that an error names its source, with absolute paths."""
     values = {key: builtin(value) for key, value in flatten(tables).items()}
     for key, value in values.items():
-        if key not in KEYS and not _SLURM_KEY.fullmatch(key):
+        if key not in KEYS and not _is_setting(key) and not _SLURM_KEY.fullmatch(key):
             raise unknown("key", key, KEYS)
         if key in (*PATHS, "tasks"):
             values[key] = value = _located(key, value, folder)
-        if key in _DEFAULTS:
+        if _is_setting(key):
             for choice in _choices(key, value):
                 Settings.parse(nest({key: choice}))
         else:
             Axes.parse(nest({key: value}))
     return values
+
+
+def _is_setting(key: str) -> bool:
+    return key in _DEFAULTS or bool(_OPTION.fullmatch(key))
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:
@@ -237,8 +236,8 @@ def _located(key: str, value: Any, folder: Path) -> Any:
 
 def _choices(key: str, value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
-        return [[value] if isinstance(_DEFAULTS[key], list) else value]
-    if isinstance(_DEFAULTS[key], list) and not (value and isinstance(value[0], list | tuple)):
+        return [[value] if isinstance(_DEFAULTS.get(key), list) else value]
+    if isinstance(_DEFAULTS.get(key), list) and not (value and isinstance(value[0], list | tuple)):
         return [value]
     if key in (*PATHS, "steps", "experiment"):
         raise InputError(f"{key}: takes one value for the whole study, not a list")

@@ -5,21 +5,25 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from jaxhint import signals
+from jaxhint.core.job import Job
 from jaxhint.messages import progress_bar, stderr
 from jaxhint.sweep.checkpoints import Checkpoints
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.history import History
-from jaxhint.training.job import Job
+
+Callback = Callable[[dict[str, Any]], object]
 
 
 class Stage:
     """Jobs that run under one progress bar, such as all the waves of a study."""
 
-    def __init__(self, name: str, steps: int, run: Run) -> None:
+    def __init__(self, name: str, steps: int, run: Run, callback: Callback | None = None) -> None:
+        self.callback = callback
         self._run, self._busy, self._lock = run, 0, threading.Lock()
         self._bar = progress_bar()(
             desc=name,
@@ -56,9 +60,11 @@ class Stage:
         if errors:
             raise min(errors, key=lambda error: isinstance(error, signals.Interrupted))
 
-    def count(self, taken: int, resumed: int) -> int:
+    def count(self, taken: int, resumed: int, rows: Sequence[dict[str, Any]] = ()) -> int:
         """Note steps taken now, and in an earlier run. Returns how many jobs share the machine."""
         with self._lock:
+            for row in rows if self.callback else ():
+                self.callback(row)  # type: ignore[misc]
             self._bar.total -= resumed
             self._bar.update(taken)
             return self._busy
@@ -80,6 +86,7 @@ class Stage:
         steps: int,
         checkpoints: Checkpoints,
         on_save: Callable[[History], None] | None = None,
+        names: Sequence[str] = (),
     ) -> History:
         """Train from the newest checkpoint, if there is one, until the job finishes.
 
@@ -101,12 +108,17 @@ class Stage:
             if on_save:  # a kill may have come between the checkpoint and this
                 on_save(history)
         del saved
+        history.devices = list(dict.fromkeys([*history.devices, *job.devices]))
         self.count(0, members * min(job.steps, steps))
         saved_at = time.monotonic()
         while not ended():
             began, before = time.monotonic(), job.steps
             metrics = job.advance()
-            busy = self.count(members * (min(job.steps, steps) - min(before, steps)), 0)
+            rows = [
+                {"id": name, "step": job.steps, **{k: float(v[i]) for k, v in metrics.items()}}
+                for i, name in enumerate(names if self.callback else ())
+            ]
+            busy = self.count(members * (min(job.steps, steps) - min(before, steps)), 0, rows)
             history.add(job.steps, metrics, (time.monotonic() - began) / busy)
             stopping = signals.stop.is_set()
             due = time.monotonic() - saved_at >= self._run.checkpoint_seconds

@@ -1,51 +1,46 @@
 """From a study to its members."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxhint.core.environments import spec_of
+from jaxhint.core.member import Member
 from jaxhint.data.suites import load_tasks
 from jaxhint.envs.ale import ACTION_NAMES, traits
 from jaxhint.envs.pool import atari_games
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError, unknown
-from jaxhint.experiments.registry import RECIPES, method_of
-from jaxhint.settings import Settings, as_flat, nest, within
+from jaxhint.methods.checks import check
+from jaxhint.methods.registry import read_by, settings_for
+from jaxhint.settings import Settings, as_flat
 from jaxhint.sweep.config import Study, check_size
 from jaxhint.sweep.relevance import Played, effective
-from jaxhint.training.member import Member
 
-_COMMON = (
-    *("experiment", "env", "data", "steps", "eval_episodes"),
-    *("goal_on_room_change", "atari", "saved_start"),
-)
 _BY_GAME = {"atari.episodic_life", "atari.fire_reset", "atari.full_action_space"}
 
 
-def read_by(method: str, settings: Settings) -> Mapping[str, Any]:
-    """The settings that a method can depend on, by dotted name."""
-    names = (*_COMMON, *RECIPES[settings.experiment][method].reads)
-    return {key: value for key, value in as_flat(settings).items() if within(key, names)}
-
-
 def played_by(members: Iterable[Member]) -> Played:
-    return Played.of(map(vars, {member.task for member in members if member.task}))
+    kinds = {(member.task, member.settings.env): member for member in members}
+    envs = {env: spec_of(member).kind for (_, env), member in kinds.items() if env}
+    return Played.of((vars(task) for task, _ in kinds if task), envs)
 
 
 def expand(study: Study) -> list[Member]:
     """Every distinct member, checked. None is repeated over settings that make no difference."""
-    axes, recipe = study.axes, RECIPES[study.variants[0].experiment]
-    for method in axes.methods:
-        if method not in recipe:
-            raise unknown(f"{study.variants[0].experiment} method", method, recipe)
-    problems = _problems(study)
-    played = Played.of(vars(task) for task, _ in problems if task)
+    axes, problems = study.axes, _problems(study)
+    games = {settings.env: settings for settings in study.variants}.values()
+    played = played_by(Member("", 0, settings, task) for settings in games for task, _ in problems)
     arms: dict[str, tuple[str, Settings]] = {}
     for settings, method in itertools.product(study.variants, axes.methods):
         key = repr((method, _used(study, method, settings, played)))
         if key not in arms:
-            arms[key] = method, Settings.parse(nest(read_by(method, settings)))
+            arms[key] = method, settings_for(method, settings)
+    declared = {f"options.{name}" for _, settings in arms.values() for name, _ in settings.options}
+    for key in sorted(study.given - declared):
+        if key.startswith("options."):
+            raise unknown("option of this study's plugins", key, declared)
     seeds = dict.fromkeys(axes.seeds)
     check_size(len(seeds) * len(problems) * len(arms))
     # Seeds outermost: a study that is stopped early then has whole comparisons.
@@ -56,7 +51,7 @@ def expand(study: Study) -> list[Member]:
         )
     ]
     for member in members[: len(problems) * len(arms)]:
-        method_of(member).check(member)
+        check(member)
     return members
 
 
@@ -66,7 +61,7 @@ def ignored(study: Study, members: Sequence[Member]) -> list[str]:
     for method, settings in {(member.method, member.settings) for member in members}:
         used |= _used(study, method, settings, played).keys()
         used |= {"cloning.lossy_frames"} if settings.cloning.demonstrations else set()
-    return [key for key in ("hints", *as_flat(Settings())) if key in study.given - used]
+    return [key for key in ("hints", *as_flat(study.variants[0])) if key in study.given - used]
 
 
 def idle_sweeps(study: Study, members: Sequence[Member]) -> list[str]:
@@ -76,7 +71,7 @@ def idle_sweeps(study: Study, members: Sequence[Member]) -> list[str]:
 
 
 def _used(study: Study, method: str, settings: Settings, played: Played) -> dict[str, Any]:
-    table = effective(method, read_by(method, settings), played)
+    table = effective(read_by(method, settings), played)
     # Loading a game takes a moment, so it is asked only about what the user has set.
     if study.given & _BY_GAME & table.keys() and (game := atari_games().get(settings.env or "")):
         lives, fire, actions = traits(game)

@@ -17,6 +17,7 @@ class History:
     steps: list[int] = field(default_factory=list)
     rows: list[np.ndarray] = field(default_factory=list)  # each [metrics, members]
     times: list[float] = field(default_factory=list)  # when each row was reached, or 0 if unknown
+    devices: list[str] = field(default_factory=list)  # every one that has trained it
     seconds: float = 0.0  # this wave's share of the wall time spent training
 
     def add(self, step: int, metrics: Mapping[str, np.ndarray], seconds: float) -> None:
@@ -28,7 +29,8 @@ class History:
 
     def state(self) -> dict[str, np.ndarray]:
         return {
-            "names": np.frombuffer(" ".join(self.names).encode(), np.uint8),
+            "names": np.array(self.names, str),
+            "devices": np.array(self.devices, str),
             "steps": np.array(self.steps, np.int64),
             "rows": np.array(self.rows),
             "times": np.array(self.times),
@@ -37,9 +39,8 @@ class History:
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
-        names = tuple(state["names"].tobytes().decode().split())
-        steps, times, seconds = (state[name].tolist() for name in ("steps", "times", "seconds"))
-        return cls(names, steps, list(state["rows"]), times, seconds)
+        lists = {name: state[name].tolist() for name in ("steps", "times", "devices", "seconds")}
+        return cls(names=tuple(state["names"].tolist()), rows=list(state["rows"]), **lists)
 
     def curves(self) -> list[dict[str, np.ndarray]]:
         """For each member, `step` and every metric, with one value a row."""

@@ -14,19 +14,19 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
+from jaxhint.core.member import Member
 from jaxhint.data import bundled, demonstration_files, learn
 from jaxhint.data.fetch import SOURCES
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
-from jaxhint.experiments.registry import method_of
+from jaxhint.methods.registry import method_of, read_by, settings_for
 from jaxhint.migrations import FORMAT
 from jaxhint.plugins import check_unedited, fingerprint
-from jaxhint.settings import PATHS, SSI, Settings, as_flat, flatten, nest
+from jaxhint.settings import PATHS, Settings, as_flat, flatten, nest
 from jaxhint.sweep.config import Study
-from jaxhint.sweep.grid import played_by, read_by
+from jaxhint.sweep.grid import played_by
 from jaxhint.sweep.relevance import effective
 from jaxhint.sweep.waves import plan
-from jaxhint.training.member import Member
 
 Manifest = dict[str, Any]
 Arm = tuple[str, Settings]  # a method, and its settings
@@ -105,12 +105,16 @@ def extend(old: Manifest | None, study: Study, wanted: Sequence[Member]) -> Mani
         check_unedited(old["code"])
         shared = {key: as_flat(first)[key] for key in _STUDY_WIDE} | _longer_ssi(old, study)
         tables = [{k: shared.get(k, v) for k, v in table.items()} for table in old["settings"]]
-        members = members_of(old | {"settings": tables})
+        complete = functools.cache(settings_for)  # a plugin's options, in a folder from before them
+        members = [
+            dataclasses.replace(member, settings=complete(member.method, member.settings))
+            for member in members_of(old | {"settings": tables})
+        ]
         wanted = _with_stored_tasks(members, wanted)
         ids, waves, used = [entry["id"] for entry in old["members"]], old["waves"], old["versions"]
         lengths, defaults = old["lengths"], old["defaults"]
     played = played_by([*members, *wanted])
-    used_by = functools.cache(lambda *arm: effective(arm[0], read_by(*arm), played))
+    used_by = functools.cache(lambda *arm: effective(read_by(*arm), played))
     text = functools.cache(lambda *arm: json.dumps(used_by(*arm)))
     _check_values(set(_arms(members)), set(_arms(wanted)), used_by)
 
@@ -134,6 +138,7 @@ def extend(old: Manifest | None, study: Study, wanted: Sequence[Member]) -> Mani
         "checksums": sums,
         "data": _data_source(first.data, sums),
         "code": {name: fingerprint(name) for _, settings in arms for name in settings.plugins},
+        "envs": played.envs,
         "settings": tables,
         "tasks": json.loads(_TASKS.dump_json(list(tasks))),
         "members": [
@@ -144,7 +149,7 @@ def extend(old: Manifest | None, study: Study, wanted: Sequence[Member]) -> Mani
                 "task": tasks.get(member.task),
                 "hint": member.hint,
                 "settings": arms[member.method, member.settings],
-                "pretrained_by_seed": method_of(member).pretrained_by_seed,
+                "pretrained_by_seed": bool(method_of(member).starts_from),
             }
             for name, member in zip([*ids, *map(name_of, added)], members, strict=True)
         ],
@@ -173,7 +178,7 @@ def _longer_ssi(old: Manifest, study: Study) -> dict[str, Any]:
     """SSI that was cut to `steps` grows with them, as it would in a new folder, and goes back."""
     before, now = old["config"]["steps"], study.variants[0]
     wanted = {"ssi.steps": now.ssi.steps}
-    was_cut = old["lengths"][str(before)] == {"ssi.steps": min(before, SSI().steps)}
+    was_cut = old["lengths"][str(before)] == {"ssi.steps": min(before, Settings().ssi.steps)}
     returning = "ssi.steps" not in study.swept and old["lengths"].get(str(now.steps)) == wanted
     return wanted if was_cut and (study.ssi_follows_steps or returning) else {}
 

@@ -15,33 +15,36 @@ _ENVPOOL = ("frame_skip", "sticky_actions", "noop_max")
 
 
 class Played(NamedTuple):
-    """What is among a study's tasks. An arm covers them all, so a setting that one uses counts."""
+    """What a study plays. An arm covers all its tasks, so a setting that one uses counts."""
 
     saved_start: bool
     power_on: bool
     montezuma: bool
+    envs: Mapping[str, str]  # what each shows: "atari", "image" or "vector"
 
     @classmethod
-    def of(cls, tasks: Iterable[Mapping[str, Any]]) -> Self:
+    def of(cls, tasks: Iterable[Mapping[str, Any]], envs: Mapping[str, str]) -> Self:
         kinds = {(task.get("start") is not None, task.get("game")) for task in tasks}
         return cls(
             saved_start=any(saved for saved, _ in kinds),
             power_on=any(not saved for saved, _ in kinds),
             montezuma=any(game == MONTEZUMA for _, game in kinds),
+            envs=envs,
         )
 
 
-def effective(method: str, table: Table, played: Played) -> dict[str, Any]:
+def effective(table: Table, played: Played) -> dict[str, Any]:
     """`table` without the settings that change nothing."""
-    idle = {*_idle_for_the_game(table, played), *_idle_for_the_method(method, table)}
+    idle = {*_idle_for_the_game(table, played), *_idle_for_the_method(table)}
     return {k: v for k, v in table.items() if not {k, k.partition(".")[0]} & idle}
 
 
 def _idle_for_the_game(table: Table, played: Played) -> Iterator[str]:
     on_tasks = table["env"] is None
-    frames = on_tasks or table["env"].endswith("-v5")
+    shown = "atari" if on_tasks else played.envs[table["env"]]
+    frames = shown != "vector"
     own_torso = table.get("network.torso", "auto") != "auto"
-    if not frames:
+    if shown != "atari":
         yield "atari"
     if on_tasks:
         yield from (f"atari.{name}" for name in _WHOLE_GAMES + _ENVPOOL * (not played.power_on))
@@ -57,18 +60,17 @@ def _idle_for_the_game(table: Table, played: Played) -> Iterator[str]:
         yield "network.mlp"
 
 
-def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
-    pretrains, dagger = "ssi.steps" in table, method.endswith("dagger")
+def _idle_for_the_method(table: Table) -> Iterator[str]:
+    pretrains, dagger = "ssi.steps" in table, "cloning.rounds" in table
     if table.get("classifier.model"):
         yield from ("classifier.pairs", "classifier.updates", "classifier.noise", "classifier.xi")
+        yield "classifier.text_encoder"
     if table.get("decoder.model"):
         yield "decoder.updates"
     if table.get("ssi.hints") == "published":
         yield from ("decoder", "ssi.temperature")
     if table.get("shaping.weight") == 0 and not pretrains:
         yield from ("shaping.potential", "classifier", "xi")
-    if method == "ssi-frozen":
-        yield from ("shaping.weight", "noise", "reward_stages")
     if not table.get("xi"):
         yield from ("dqn.peer", "cloning.peer", "co_training")
     if table.get("replay.novelty") == 0:
@@ -76,15 +78,12 @@ def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
     if table.get("replay.hint_share") == 0:
         yield "classifier"
     yield "cloning.lossy_frames"  # it only lets a file in
-    if not dagger:
-        yield "cloning.rounds"
     if table.get("cloning.demonstrations") and not dagger:
         yield from ("cloning.episodes", "cloning.expert")
     if table.get("cloning.demonstrations") or table.get("cloning.expert"):  # no expert is trained
         yield from ("ppo", "network.gru", "cloning.expert_score", "cloning.expert_steps")
 
 
-def uses_hint(method: str, table: Table) -> bool:
+def uses_hint(table: Table) -> bool:
     """Whether a member's own hint has any bearing on its policy."""
-    table = effective(method, table, Played(True, True, True))
     return any(table.get(key) for key in ("shaping.weight", "ssi.reads_hint", "replay.hint_share"))

@@ -66,6 +66,7 @@ class RunResults:
     manifest: Mapping[str, Any]
     members: tuple[Result, ...]
     seconds: float  # wall time spent training the members
+    devices: tuple[str, ...] = ()  # that trained them
 
     @property
     def swept(self) -> list[str]:
@@ -99,6 +100,7 @@ class RunResults:
         return {
             "format": FORMAT,
             "steps_per_second": steps / self.seconds if self.seconds else 0.0,
+            "devices": list(self.devices),
             "data": self.manifest["data"],
             "models": model_notes(self.folder),
             "members": members,
@@ -138,7 +140,7 @@ def read_wave(folder: Path, index: int) -> Wave:
 
 def read_run(folder: str | Path) -> RunResults:
     folder = user_path(folder)
-    manifest, seconds, members = read_manifest(folder), 0.0, {}
+    manifest, seconds, members, devices = read_manifest(folder), 0.0, {}, set()
 
     @functools.cache
     def settings(number: int, steps: int) -> Mapping[str, Any]:
@@ -152,6 +154,7 @@ def read_run(folder: str | Path) -> RunResults:
     for index, indices in enumerate(manifest["waves"]):
         wave = read_wave(folder, index)
         seconds += wave.history.seconds
+        devices.update(wave.history.devices)
         curves = wave.history.curves()
         for position, i in enumerate(indices):
             entry = manifest["members"][i]
@@ -168,7 +171,8 @@ def read_run(folder: str | Path) -> RunResults:
                 returns=None if wave.returns is None else wave.returns[position],
                 pretrained_by_seed=entry["pretrained_by_seed"],
             )
-    return RunResults(folder, manifest, tuple(members[i] for i in sorted(members)), seconds)
+    ordered = tuple(members[i] for i in sorted(members))
+    return RunResults(folder, manifest, ordered, seconds, tuple(sorted(devices)))
 
 
 def model_notes(folder: Path) -> list[dict[str, Any]]:

@@ -8,13 +8,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from jaxhint.errors import InputError
-from jaxhint.experiments.registry import method_of
 from jaxhint.files import atomic, listing, write_json
 from jaxhint.plugins import check_unedited
 from jaxhint.signals import deferred_signals
-from jaxhint.sweep.crew import finish_in_processes
-from jaxhint.sweep.driver import Stage
+from jaxhint.sweep.driver import Callback, Stage
 from jaxhint.sweep.manifest import Manifest
+from jaxhint.sweep.processes import finish_in_processes
 from jaxhint.sweep.results import MANIFEST, read_manifest, read_wave, wave_folder
 from jaxhint.sweep.trainer import Trainer
 from jaxhint.sweep.waves import core_shares, threads_that_fit
@@ -93,15 +92,14 @@ def unfinished(folder: Path, manifest: Manifest) -> list[int]:
     return [i for i in range(len(manifest["waves"])) if read_wave(folder, i).target < steps]
 
 
-def run_waves(folder: Path, indices: Sequence[int]) -> None:
+def run_waves(folder: Path, indices: Sequence[int], callback: Callback | None = None) -> None:
     """Finish these waves, once the models that their members build on are trained."""
     trainer = Trainer(folder)
     waves = [trainer.waves[index] for index in indices]
     pending = [member for wave in waves for member in wave]
     with deferred_signals():
-        for prepare in dict.fromkeys(method_of(member).prepare for member in pending):
-            prepare([m for m in pending if method_of(m).prepare is prepare], trainer.workspace)
-        stage = Stage("training", trainer.steps * len(pending), trainer.run)
+        trainer.workspace.prepare(pending)
+        stage = Stage("training", trainer.steps * len(pending), trainer.run, callback)
         if shares := core_shares(waves, trainer.run):
             finish_in_processes(folder, indices, stage, shares)
         else:

@@ -1,5 +1,7 @@
 """Timing one size of a study, in fresh processes so that memory and compilation are its own."""
 
+import dataclasses
+import functools
 import resource
 import sys
 import tempfile
@@ -12,57 +14,89 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 
 from jaxhint import runtime
 from jaxhint.child import Child
-from jaxhint.experiments.registry import method_of
+from jaxhint.core.environments import environment_seeds, open_environments
+from jaxhint.core.job import Job
+from jaxhint.core.member import Member
+from jaxhint.core.timing import UPLOADED, take_totals
+from jaxhint.methods.collecting import learner_for
+from jaxhint.methods.registry import job_for, method_of, settings_for
 from jaxhint.sweep import waves
 from jaxhint.sweep.config import Run, Study, load_study
 from jaxhint.sweep.grid import expand
 from jaxhint.sweep.manifest import checksums
 from jaxhint.sweep.workspace import FolderWorkspace
-from jaxhint.training.episodes import open_environments
-from jaxhint.training.job import Job
-from jaxhint.training.member import Member
-from jaxhint.training.timing import take_times
 
-PHASES = ("emulation", "acting", "patch ids", "rewards", "updating", "other")
+PHASES = ("emulation", "acting", "updating", "other")
 _MAX_GROUPS = 4  # later waves would only repeat the measurement
+_FREE_NETWORK = {"network.torso": f"{__name__}:FreeTorso", "network.gru": 0, "initial_policy": None}
+
+
+class FreeTorso(nn.Module):
+    """Costs nothing, so that what is left to time is the host's."""
+
+    def __call__(self, observations: Any) -> jax.Array:
+        return jax.numpy.zeros((len(jax.tree.leaves(observations)[0]), 1))
 
 
 def population(study: Study, size: int) -> list[Member]:
-    """`size` of the study's members. After SSI, `ssi` does the same work as `extlang`."""
-    methods = tuple(method.replace("ssi", "extlang") for method in study.axes.methods)
-    axes = study.axes.model_copy(update={"methods": methods, "seeds": tuple(range(size))})
-    return expand(Study(axes, study.variants[:1]))[:size]
+    """`size` of the study's members. After SSI, a member does the same work as `extlang`."""
+    axes = study.axes.model_copy(update={"seeds": tuple(range(size))})
+    return [
+        dataclasses.replace(m, method="extlang", settings=settings_for("extlang", m.settings))
+        if method_of(m).starts_from
+        else m
+        for m in expand(Study(axes, study.variants[:1]))[:size]
+    ]
 
 
 def measure(config: str | Path, overrides: Mapping[str, Any], size: int, seconds: float) -> dict:
     """Train `size` members as a run would: in one process, or in several with their own cores."""
-    request = config, overrides, size, seconds
     with ExitStack() as stack:
 
-        def start(cores: Sequence[int], *part: int) -> Child:
-            child = Child("timing process", f"{__name__}:serve", cores=cores)
-            stack.enter_context(closing(child)).send(*request, *part)
+        def start(function: str, cores: Sequence[int], *part: int) -> Child:
+            child = Child("timing process", f"{__name__}:{function}", cores=cores)
+            stack.enter_context(closing(child)).send(config, overrides, size, seconds, *part)
             return child
 
         # This process must not touch an accelerator, so the first child says how to divide.
-        children = [start((), 0, 0)]
+        children = [start("serve", (), 0, 0)]
         if shares := children[0].receive():
-            children = [start(cores, i, len(shares)) for i, cores in enumerate(shares)]
+            children = [start("serve", cores, i, len(shares)) for i, cores in enumerate(shares)]
         while not any(parts := [child.receive() for child in children]):
             for child in children:
                 child.send()  # all are warm, and start together
-    times = sum((part.pop("times") for part in parts), Counter[str]())
+        stack.close()
+        host = start("serve_host_time", ()).receive()
+    totals = sum((part.pop("totals") for part in parts), Counter[str]())
     summed = ("steps_per_second", "emulator_steps_per_second", "peak_memory_mb")
     return parts[0] | {
         **{name: sum(part[name] for part in parts) for name in summed},
         "processes": len(parts),
-        "shares": {phase: times[phase] / times.total() for phase in PHASES},
+        "shares": {phase: totals[phase] / sum(totals[p] for p in PHASES) for phase in PHASES},
+        "host_us_per_step": host,
+        "uploaded_bytes_per_step": totals[UPLOADED] / totals["steps"],
     }
+
+
+def serve_host_time(connection: Connection) -> None:
+    """The driving thread's processor time, in µs a step. Programs run on other threads, as they
+    would on an accelerator."""
+    config, overrides, size, seconds = connection.recv()
+    runtime.prepare()
+    jax.config.update("jax_cpu_enable_async_dispatch", True)
+    study = load_study(config, {**overrides, **_FREE_NETWORK})
+    wave = waves.plan(population(study, size), study.axes.run)[0]
+    with ExitStack() as stack:
+        (job,) = start_jobs([wave], stack)
+        began = time.thread_time()
+        totals = train_for(job, len(wave), seconds / 3)
+        connection.send(1e6 * (time.thread_time() - began) / totals["steps"])
 
 
 def serve(connection: Connection) -> None:
@@ -90,72 +124,78 @@ def serve(connection: Connection) -> None:
         connection.recv()
 
     figures = _measure(groups[:_MAX_GROUPS], seconds, together)
-    sizes = {"members": len(members), "envs": members[0].settings.ppo.envs}
+    sizes = {"members": len(members), "envs": learner_for(members[0], method_of(members[0])).envs}
     connection.send(sizes | {"population": len(planned[0])} | figures)
+
+
+def start_jobs(
+    group: Sequence[Sequence[Member]], stack: ExitStack, ready: Callable[[], object] = bool
+) -> list[Job]:
+    """A warm job for each wave. `ready` is called once what they build on has been trained."""
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    workspace = FolderWorkspace(folder, checksums(group[0][0].settings), Run(progress=False))
+    workspace.prepare([member for wave in group for member in wave])
+    ready()
+    jobs: list[Job] = [stack.enter_context(closing(job_for(wave, workspace))) for wave in group]
+    for job in jobs * 2:
+        job.advance()
+    return jobs
 
 
 def _measure(
     groups: Sequence[Sequence[Sequence[Member]]], seconds: float, together: Callable[[], None]
 ) -> dict[str, Any]:
     """Time groups of waves one after another, and a group's waves in threads."""
-    members = [member for group in groups for wave in group for member in wave]
-    times, compiling, steps, elapsed = Counter[str](), [], 0, 0.0
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(groups[0])) as threads:
-        sums = checksums(members[0].settings)
-        workspace = FolderWorkspace(Path(folder), sums, Run(progress=False))
-        for member in members:
-            method_of(member).prepare([member], workspace)
+    totals, compiling, elapsed = Counter[str](), [], 0.0
+
+    @functools.cache
+    def count_compiling() -> None:
         jax.config.update("jax_enable_compilation_cache", False)
         jax.monitoring.register_event_duration_secs_listener(
             lambda event, duration_secs, **_: compiling.append(
                 duration_secs * ("backend_compile" in event)
             )
         )
+
+    with ThreadPoolExecutor(len(groups[0])) as threads:
         for group in groups:
             with ExitStack() as stack:
-                jobs = [
-                    stack.enter_context(closing(method_of(w[0]).build(w, workspace))) for w in group
-                ]
-                for _ in range(2):
-                    list(threads.map(lambda job: job.advance(), jobs))
+                jobs = start_jobs(group, stack, count_compiling)
                 together()
                 began, share = time.perf_counter(), [seconds / len(groups)] * len(jobs)
-                for wave, (taken, spent) in zip(
-                    group, threads.map(_train, jobs, share), strict=True
-                ):
-                    steps += len(wave) * taken
-                    times.update(spent)
+                totals += sum(threads.map(train_for, jobs, map(len, group), share), Counter())
                 elapsed += time.perf_counter() - began
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-            1 if sys.platform == "darwin" else 1024
-        )
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         together()
-        ceiling = sum(threads.map(_emulate, groups[0], [seconds / 3] * len(groups[0])))
+        ceiling = sum(threads.map(emulate_for, groups[0], [seconds / 3] * len(groups[0])))
     device = jax.local_devices()[0].memory_stats() or {}
     return {
-        "steps_per_second": steps / elapsed,
+        "steps_per_second": totals["steps"] / elapsed,
         "emulator_steps_per_second": ceiling,
-        "times": times,
+        "totals": totals,
         "compile_seconds": sum(compiling),
-        "peak_memory_mb": peak / 2**20,
+        "peak_memory_mb": peak / 2 ** (20 if sys.platform == "darwin" else 10),
         "peak_device_memory_mb": device["peak_bytes_in_use"] / 2**20 if device else None,
     }
 
 
-def _train(job: Job, seconds: float) -> tuple[int, dict[str, float]]:
-    take_times()
+def train_for(job: Job, members: int, seconds: float) -> Counter[str]:
+    """The steps taken, and the thread's own totals."""
+    take_totals()
     before, end = job.steps, time.perf_counter() + seconds
     while time.perf_counter() < end:
         job.advance()
-    return job.steps - before, take_times()
+    return take_totals() + Counter(steps=members * (job.steps - before))
 
 
-def _emulate(wave: Sequence[Member], seconds: float) -> float:
+def emulate_for(wave: Sequence[Member], seconds: float) -> float:
     """Steps a second of random play, with no network."""
-    rng, steps = np.random.default_rng(0), 0
-    with closing(open_environments(wave, wave[0].settings.ppo.envs, "ceiling")) as envs:
-        count, began = len(envs.reset()), time.perf_counter()
+    learner, rng, steps = learner_for(wave[0], method_of(wave[0])), np.random.default_rng(0), 0
+    seeds, repeat = environment_seeds(wave, learner.envs, "ceiling"), learner.repeat(wave[0])
+    with closing(open_environments(wave, seeds, repeat=repeat)) as envs:
+        envs.reset()
+        began = time.perf_counter()
         while (elapsed := time.perf_counter() - began) < seconds:
-            envs.step(rng.integers(envs.num_actions, size=count))
-            steps += count
+            envs.step(rng.integers(learner.setup.spec.num_actions, size=seeds.size, dtype=np.int32))
+            steps += seeds.size * repeat
     return steps / elapsed

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxhint.training.episodes import TOTALS
+from jaxhint.core.environments import TOTALS
 
 _POINTS = 200  # in a whole run, and at least one more for each checkpoint
 _HEADER = struct.Struct("<QI")  # a record's length, and that length's checksum

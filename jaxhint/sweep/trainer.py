@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from jaxhint import runtime
-from jaxhint.experiments.registry import method_of
 from jaxhint.files import locked
+from jaxhint.methods.registry import job_for
 from jaxhint.plugins import check_unedited
 from jaxhint.sweep.checkpoints import Checkpoints
 from jaxhint.sweep.config import Run
@@ -16,7 +16,6 @@ from jaxhint.sweep.manifest import members_of
 from jaxhint.sweep.results import read_manifest, read_wave, wave_folder
 from jaxhint.sweep.tensorboard import EventLog
 from jaxhint.sweep.workspace import FolderWorkspace
-from jaxhint.training.job import Exporter
 
 
 class Trainer:
@@ -51,16 +50,15 @@ class Trainer:
         here.mkdir(parents=True, exist_ok=True)
         with (
             locked(here / ".lock"),
-            closing(method_of(members[0]).build(members, self.workspace)) as job,
+            closing(job_for(members, self.workspace)) as job,
         ):
             shorter = sorted(n for n in map(int, self._manifest["lengths"]) if n < self.steps)
             earlier = [self._checkpoints(index, n) for n in shorter if self._continues(index, n)]
             checkpoints = Checkpoints(self._checkpoints(index, self.steps), reversed(earlier))
-            history = stage.drive(job, len(members), self.steps, checkpoints, publish)
+            history = stage.drive(job, len(members), self.steps, checkpoints, publish, names)
             evaluation = job.evaluate()
-            if isinstance(job, Exporter):
-                for name, model in zip(names, job.export(), strict=True):
-                    model.save(self.folder / "policies" / f"{name}.npz")
+            for name, model in zip(names, job.export(), strict=False):
+                model.save(self.folder / "policies" / f"{name}.npz")
             history.write(here / "history.npz", target=self.steps, **evaluation._asdict())
             for steps in shorter:
                 shutil.rmtree(self._checkpoints(index, steps), ignore_errors=True)

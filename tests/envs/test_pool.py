@@ -1,12 +1,12 @@
 import dataclasses
 
 import numpy as np
+from jaxhint.training.episodes import Tally, open_environments
 
+from jaxhint.core.member import Member
 from jaxhint.data.suites import load_tasks
 from jaxhint.envs.pool import AtariGames, ClassicControl, PowerOnTasks
 from jaxhint.settings import Atari, Settings
-from jaxhint.training.episodes import Tally, open_environments
-from jaxhint.training.member import Member
 
 NOOP, LEFT, DOWN, Y = 0, 4, 5, 43
 

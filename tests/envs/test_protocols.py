@@ -8,13 +8,13 @@ from contextlib import closing
 import ale_py
 import numpy as np
 import pytest
+from jaxhint.training.episodes import open_environments
 
 import jaxhint
+from jaxhint.core.member import Member
 from jaxhint.envs.ale import shrink
 from jaxhint.settings import Settings
 from jaxhint.sweep.config import load_study, presets
-from jaxhint.training.episodes import open_environments
-from jaxhint.training.member import Member
 
 NOOP, FIRE, UP, RIGHT, LEFT, DOWN = range(6)
 

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jaxhint.data.task_files import read_tasks
 from jaxhint.envs.goals import Condition, Goal
 from jaxhint.envs.starts import read_start
-from jaxhint.envs.tasks import Task, read_tasks
+from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
 
 RAM = np.arange(128, dtype=np.uint8)

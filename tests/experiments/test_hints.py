@@ -5,19 +5,19 @@ import chex
 import jax
 import numpy as np
 import pytest
+from jaxhint.experiments import hints
+from jaxhint.training import population
 from PIL import Image
 
 import jaxhint
 from jaxhint import signals
 from jaxhint.cli import main
-from jaxhint.experiments import hints
+from jaxhint.core.member import Member
+from jaxhint.language.fitting import ClassifierFit
 from jaxhint.networks.policy import Observations
 from jaxhint.settings import Settings, flatten
 from jaxhint.sweep import workspace
 from jaxhint.sweep.config import Run
-from jaxhint.training import population
-from jaxhint.training.language import ClassifierFit
-from jaxhint.training.member import Member
 
 
 def policies(folder, summary):

@@ -1,6 +1,6 @@
 import pytest
 
-from jaxhint.experiments.tie_breaking import simulate, table
+from jaxhint.methods.tie_breaking import simulate, table
 
 
 def test_reproduces_the_published_table():

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 import jaxhint
 from jaxhint import signals
+from jaxhint.core.member import Member
 from jaxhint.errors import InputError
 from jaxhint.files import locked
 from jaxhint.machine import cores
@@ -22,7 +23,6 @@ from jaxhint.settings import Settings, flatten
 from jaxhint.sweep import cluster
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.workspace import FolderWorkspace
-from jaxhint.training.member import Member
 
 WITNESS = """
 import os

@@ -5,11 +5,11 @@ import numpy as np
 import optax
 import pytest
 from flax import struct
+from jaxhint.training.dqn import Coefficients, DQNJob, Transition, Weights, learn
 
+from jaxhint.core.member import Member
 from jaxhint.networks.q_network import QNetwork
 from jaxhint.settings import DQN, Settings
-from jaxhint.training.dqn import Coefficients, DQNJob, Transition, Weights, learn
-from jaxhint.training.member import Member
 
 
 def member(method="true", seed=0, steps=450, env="CartPole-v0", **dqn):

@@ -3,17 +3,17 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from jaxhint.training.rewards import Experience
+from jaxhint.training.shaping import HintShaping
 
+from jaxhint.core.member import Member
 from jaxhint.data import bundled
 from jaxhint.data.corpus import described_actions
 from jaxhint.data.pairs import draw_spans, group_by, make_pairs
+from jaxhint.language.fitting import ClassifierFit, DecoderFit, score_classifier
+from jaxhint.language.narration import write_hints
 from jaxhint.losses import released_potential
 from jaxhint.settings import Settings
-from jaxhint.training.language import ClassifierFit, DecoderFit, score_classifier
-from jaxhint.training.member import Member
-from jaxhint.training.narration import write_hints
-from jaxhint.training.rewards import Experience
-from jaxhint.training.shaping import HintShaping
 
 UP, RIGHT, LEFT, DOWN = 2, 3, 4, 5
 

@@ -1,13 +1,13 @@
 import jax
 import numpy as np
 import pytest
+from jaxhint.training.noisy_rewards import METHODS, MajorityVote, noise_stages, reward_levels
+from jaxhint.training.rewards import Experience, apply_stages
 
+from jaxhint.core.member import Member, keys, stack
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
 from jaxhint.settings import PPO, Settings
-from jaxhint.training.member import Member, keys, stack
-from jaxhint.training.noisy_rewards import METHODS, MajorityVote, noise_stages, reward_levels
-from jaxhint.training.rewards import Experience, apply_stages
 
 T, E = 2500, 8
 TWO, THREE = (-1.0, 1.0), (-1.0, 0.0, 1.0)

@@ -3,16 +3,16 @@ import jax
 import numpy as np
 import optax
 import pytest
+from jaxhint.training import ppo
+from jaxhint.training.descent import StepSize, descend, with_moments
+from jaxhint.training.ppo import PPOJob, sequences
 
+from jaxhint.core.member import Member
 from jaxhint.envs.base import Step
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
 from jaxhint.networks.policy import Observations
 from jaxhint.settings import Settings
-from jaxhint.training import ppo
-from jaxhint.training.descent import StepSize, descend, with_moments
-from jaxhint.training.member import Member
-from jaxhint.training.ppo import PPOJob, sequences
 
 
 class Recall:

@@ -1,0 +1,1 @@
+"""What every learner runs on: populations, the collector, evaluation and the optimiser."""

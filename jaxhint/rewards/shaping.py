@@ -1,0 +1,68 @@
+"""The reward stage that adds λ times the hint reward."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxhint.core.job import Tree
+from jaxhint.core.trajectory import Trajectory
+from jaxhint.losses.shaping import hint_reward, released_potential
+from jaxhint.networks.classifier import NUM_ACTIONS, Relevance
+
+
+class HintShaping(struct.PyTreeNode):
+    """r + λ·(γ·Φₜ − Φₜ₋₁), with Φₜ = R(l, a₁..ₜ) − ξ·R(l′, a₁..ₜ).
+
+    l′ is a mismatched hint, drawn for each episode. The peer term is charged to the episode that
+    it scores, which is the only way that it can steer the policy. As in the released code, an
+    episode's first step pays nothing, and Φ is not zeroed at its last.
+    """
+
+    relevance: Tree  # R's parameters after the LSTM
+    peers: Array  # [P, D] encoded sentences from which l′ is drawn
+    weight: ArrayLike  # [] λ
+    gamma: ArrayLike  # []
+    xi: ArrayLike  # []
+    released: ArrayLike  # [] whether R is the released code's ratio, or the probability
+    hints: Array  # [E, 2, D] the encoded l and l′ of the episodes under way
+    counts: Array  # [E, 18] their actions so far
+    potential: Array  # [E] their last Φ
+
+    @classmethod
+    def create(cls, hint: np.ndarray, envs: int, **fixed: Any) -> Self:
+        """Before any episode. `hint` is encoded."""
+        start: dict[str, Any] = {
+            "counts": np.zeros((envs, NUM_ACTIONS)),
+            "potential": np.zeros(envs),
+        }
+        start["hints"] = np.tile(hint, (envs, 2, 1))
+        return cls(**start, **fixed)
+
+    def __call__(self, key: Array, rewards: Array, experience: Trajectory) -> tuple[Self, Array]:
+        first = experience.first
+        drawn = self.peers[jax.random.randint(key, first.shape, 0, len(self.peers))]
+        given = self.hints[:, 0] if experience.hints is None else experience.hints
+        opening = jnp.stack(jnp.broadcast_arrays(given, drawn), axis=2)
+
+        def follow(episode: tuple[Array, Array], step: tuple[Array, ...]) -> tuple[Any, Any]:
+            (hints, counts), (first, opening, action) = episode, step
+            hints = jnp.where(first[:, None, None], opening, hints)
+            counts = jnp.where(first[:, None], 0, counts) + jax.nn.one_hot(action, NUM_ACTIONS)
+            return ((hints, counts),) * 2
+
+        steps = first, opening, experience.actions
+        hints, counts = jax.lax.scan(follow, (self.hints, self.counts), steps)[1]
+        frequencies = (counts / counts.sum(-1, keepdims=True))[:, :, None]
+        logits: Any = Relevance().apply({"params": self.relevance}, hints, frequencies)
+        scores = jax.nn.sigmoid(logits)
+        scores = jnp.where(self.released, released_potential(scores), scores)
+        potentials = scores[..., 0] - self.xi * scores[..., 1]
+        previous = jnp.concatenate([self.potential[None], potentials[:-1]])
+        shaping = jnp.where(first, 0, hint_reward(previous, potentials, self.gamma))
+        advanced = self.replace(hints=hints[-1], counts=counts[-1], potential=potentials[-1])
+        return advanced, rewards + self.weight * shaping

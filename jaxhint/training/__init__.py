@@ -1,1 +1,0 @@
-"""Learners: rollout, PPO, DQN, supervised fitting and evaluation."""
