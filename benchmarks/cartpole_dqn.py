@@ -15,31 +15,21 @@ HIDDEN, BATCH, WARMUP, LEARNING_RATE, TARGET_RATE = (16, 16, 16), 32, 10, 1e-3, 
 
 
 def jaxhint(options):
-    from jaxhint.training.dqn import BLOCK, DQNJob
-
     from jaxhint.core.member import Member
+    from jaxhint.methods.registry import job_for
     from jaxhint.runtime import prepare
     from jaxhint.settings import Settings
 
     prepare()
-    members, steps = options.members, options.steps
     dqn = {"hidden": HIDDEN, "batch": BATCH, "warmup": WARMUP}
     dqn |= {"learning_rate": LEARNING_RATE, "target_rate": TARGET_RATE}
-    settings = Settings(
-        experiment="dqn",
-        env="CartPole-v0",
-        steps=BLOCK + steps * options.rounds,
-        noise=0.2,
-        dqn=dqn,
-    )
-    population = [Member("peer", seed, settings) for seed in range(members)]
-    job = DQNJob(population)
+    steps = options.steps * (options.rounds + 1) + 1000
+    settings = Settings(experiment="dqn", env="CartPole-v0", steps=steps, noise=0.2, dqn=dqn)
+    job = job_for([Member("peer", seed, settings) for seed in range(options.members)], None)
     job.advance()
     yield
     while True:
-        for _ in range(steps // BLOCK):
-            job.advance()
-        yield members * (steps // BLOCK * BLOCK)
+        yield options.members * harness.advance(job, options.steps)
 
 
 def sb3(options):

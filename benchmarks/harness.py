@@ -37,6 +37,14 @@ def parse(description, sides, parser):
     return parser.parse_args()
 
 
+def advance(job, steps):
+    """Train a jaxhint job for at least `steps` of each member, and return how many it took."""
+    before = job.steps
+    while job.steps < before + steps:
+        job.advance()
+    return job.steps - before
+
+
 def _serve(side):
     next(side)
     print("rate 0", flush=True)
@@ -53,8 +61,11 @@ def _read(process):
     sys.exit(f"failed: {' '.join(process.args[:6])}")
 
 
-def compare(title, sides, options):
-    """Print each side's steps/s and our ratio to it; return the ratio to the fastest peer."""
+def compare(title, sides, options, unpinned=()):
+    """Print each side's steps/s and our ratio to it; return the ratio to the fastest peer.
+
+    The sides in `unpinned` have one process on all the cores, whatever the options say.
+    """
     shares = [[core] for core in ALLOWED] if options.pinned else [ALLOWED]
     pythons = {side: getattr(options, side, sys.executable) for side in sides}
     processes = {
@@ -67,7 +78,7 @@ def compare(title, sides, options):
                 text=True,
                 preexec_fn=functools.partial(os.sched_setaffinity, 0, share),
             )
-            for share in shares
+            for share in ([ALLOWED] if side in unpinned else shares)
         ]
         for side, python in pythons.items()
         if python

@@ -8,12 +8,13 @@ recorded play. PyTorch holds every stack in memory; ours reads its batches from 
 
 import argparse
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import harness
 import numpy as np
 
-BATCH, UPDATES, XI, EPISODES = 128, 40, 0.2, 8
+BATCH, UPDATES, XI = 128, 40, 0.2
 
 
 def member():
@@ -25,32 +26,37 @@ def member():
     return expand(load_study("peer-bc", {"env": "Pong-v5", "methods": "peer-bc", "xi": XI}))[0]
 
 
-def record(folder, policy):
-    from jaxhint.training import cloning
-    from jaxhint.training.ppo import PPOJob
-
+def record(folder, policy, episodes):
+    from jaxhint.core.collector import Collector
     from jaxhint.core.models import Agent
     from jaxhint.data.demonstrations import Demonstrations
+    from jaxhint.methods import cloning_job
+    from jaxhint.methods.peer_bc import ExpertJob
 
-    expert = Agent.load(policy) if policy else PPOJob([member()]).export()[0]
-    cloning.record([member()], [folder], expert, EPISODES, "benchmark")
+    if policy:
+        expert = Agent.load(policy)
+    else:
+        with closing(ExpertJob(member())) as untrained:
+            (expert,) = Collector.export(untrained)
+    cloning_job.record([member()], [folder], [expert.repeated(1)], episodes, "benchmark")
     shown = Demonstrations(folder)
     np.savez(folder / "stacks.npz", shown.observations(np.arange(len(shown))), shown.actions)
 
 
 def jaxhint(options):
-    from jaxhint.training.cloning import CloningJob
-
+    from jaxhint.core.member import stack
     from jaxhint.data.demonstrations import Demonstrations
+    from jaxhint.methods.cloning_job import CloningJob
+    from jaxhint.methods.collecting import learner_for
+    from jaxhint.methods.registry import method_of
 
-    job = CloningJob([member()], Demonstrations(Path(options.folder)), 6, np.array([XI]))
+    members = [member()]
+    learner = stack(members, lambda one: learner_for(one, method_of(one)))
+    job = CloningJob(members, learner, Demonstrations(Path(options.folder)))
     job.advance()
     yield
     while True:
-        target = job.steps + BATCH * UPDATES
-        while job.steps < target:
-            job.advance()
-        yield BATCH * UPDATES
+        yield harness.advance(job, BATCH * UPDATES)
 
 
 def torch(options):
@@ -86,7 +92,8 @@ SIDES = {side.__name__: side for side in (jaxhint, torch)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--policy", help="the expert to record; by default an untrained policy")
+    parser.add_argument("--episodes", type=int, default=8, help="to record")
     options = harness.parse(__doc__, SIDES, parser)
     with tempfile.TemporaryDirectory() as options.folder:
-        record(Path(options.folder), options.policy)
+        record(Path(options.folder), options.policy, options.episodes)
         harness.compare("PeerBC on Pong", SIDES, options)

@@ -16,7 +16,7 @@ import numpy as np
 
 from jaxhint.data.suites import load_tasks
 from jaxhint.envs.saved_starts import SavedStarts, Slot
-from jaxhint.settings import SavedStart
+from jaxhint.envs.settings import SavedStart
 
 REFERENCE_STEPS = 60_000
 # Success rate and mean episode length.

@@ -18,8 +18,8 @@ import numpy as np
 
 from jaxhint.data.suites import load_tasks
 from jaxhint.envs.saved_starts import SavedStarts, Slot
+from jaxhint.envs.settings import SavedStart
 from jaxhint.machine import cores
-from jaxhint.settings import SavedStart
 
 
 def steps_per_second(step: Callable[[np.ndarray], object], actions: np.ndarray) -> float:

@@ -10,6 +10,7 @@ and each episode plays its way to the start again.
 import functools
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _DENSE_STARTS = 64
 # The generator's state and increment, the task, the steps taken and the last frame's action.
 _SAVED = struct.Struct("<16s16sIIB")
 _FROM_START = b"actions:"  # in a snapshot, in place of an ALE state
+DAMAGED = "the snapshot is damaged, or is of other environments"
 
 
 class Rules(NamedTuple):
@@ -124,6 +126,13 @@ def _outcome(console: Console, goal: Goal | None, lives_before: int) -> tuple[bo
     return reached, died or console.game_over()
 
 
+def _whole_state(serialized: bytes) -> State:
+    with suppress(RuntimeError):
+        if len((state := State(serialized)).serialize()) == len(serialized):
+            return state
+    raise InputError(DAMAGED)
+
+
 class Player:
     """One environment, which writes what it sees into its own `RESULT` record."""
 
@@ -192,6 +201,8 @@ class Player:
         return head + emulator
 
     def restore(self, saved: bytes) -> None:
+        if len(saved) <= _SAVED.size:
+            raise InputError(DAMAGED)
         state, increment, self._task, self._steps, last = _SAVED.unpack_from(saved)
         words = {
             "state": int.from_bytes(state, "little"),
@@ -203,7 +214,7 @@ class Player:
         if emulator.startswith(_FROM_START):
             moment = Moment(None, [*emulator.removeprefix(_FROM_START), last])
         else:
-            moment = Moment(State(emulator), [last])
+            moment = Moment(_whole_state(emulator), [last])
         self._show(moment)
 
     @property

@@ -13,7 +13,7 @@ import numpy as np
 from jaxhint.envs import settings
 from jaxhint.envs.ale import ACTION_NAMES, check_game
 from jaxhint.envs.base import Environments, Step
-from jaxhint.envs.players import RESULT, Rules, Start
+from jaxhint.envs.players import DAMAGED, RESULT, Rules, Start
 from jaxhint.envs.tasks import Task
 from jaxhint.envs.worker import Worker
 from jaxhint.errors import InputError
@@ -97,6 +97,8 @@ class SavedStarts(Environments):
 
     def restore(self, snapshot: Sequence[bytes], count: Callable[[Step], object]) -> np.ndarray:
         """Continue exactly from a snapshot of the same slots, with any number of workers."""
+        if len(snapshot) != len(self._results):
+            raise InputError(DAMAGED)
         self._ask("restore", snapshot)
         self._replies()
         return self._results["frame"]

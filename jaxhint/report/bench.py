@@ -19,7 +19,7 @@ def _machine(figures: Mapping[str, Any]) -> str:
 
 def bench_table(figures: Mapping[str, Any]) -> str:
     phases = list(figures["rows"][0]["shares"])
-    table = [["envs", "members", "steps/s", "emulator only", *phases]]
+    table = [["envs", "members", "steps/s", "emulator only", "share", *phases]]
     table[0] += ["host/step", "upload/step", "compile", "peak memory"]
     for row in figures["rows"]:
         table.append(
@@ -28,6 +28,7 @@ def bench_table(figures: Mapping[str, Any]) -> str:
                     f"{row[key]:,.0f}"
                     for key in ("envs", "members", "steps_per_second", "emulator_steps_per_second")
                 ),
+                f"{row['steps_per_second'] / row['emulator_steps_per_second']:.1%}",
                 *(f"{share:.1%}" for share in row["shares"].values()),
                 f"{row['host_us_per_step']:.1f} µs",
                 f"{row['uploaded_bytes_per_step']:,.0f} B",

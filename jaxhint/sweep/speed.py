@@ -7,9 +7,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -166,8 +166,11 @@ def _measure(
                 totals += sum(threads.map(train_for, jobs, map(len, group), share), Counter())
                 elapsed += time.perf_counter() - began
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        together()
-        ceiling = sum(threads.map(emulate_for, groups[0], [seconds / 3] * len(groups[0])))
+        with ExitStack() as stack:
+            # All are opened first, or one would play while another still leaves it the cores.
+            emulators = [stack.enter_context(random_play(wave)) for wave in groups[0]]
+            together()
+            ceiling = sum(threads.map(lambda play: play(seconds / 3), emulators))
     device = jax.local_devices()[0].memory_stats() or {}
     return {
         "steps_per_second": totals["steps"] / elapsed,
@@ -188,14 +191,20 @@ def train_for(job: Job, members: int, seconds: float) -> Counter[str]:
     return take_totals() + Counter(steps=members * (job.steps - before))
 
 
-def emulate_for(wave: Sequence[Member], seconds: float) -> float:
-    """Steps a second of random play, with no network."""
-    learner, rng, steps = learner_for(wave[0], method_of(wave[0])), np.random.default_rng(0), 0
+@contextmanager
+def random_play(wave: Sequence[Member]) -> Iterator[Callable[[float], float]]:
+    """A function that plays on for some seconds with no network, and gives the steps a second."""
+    learner, rng = learner_for(wave[0], method_of(wave[0])), np.random.default_rng(0)
     seeds, repeat = environment_seeds(wave, learner.envs, "ceiling"), learner.repeat(wave[0])
-    with closing(open_environments(wave, seeds, repeat=repeat)) as envs:
-        envs.reset()
-        began = time.perf_counter()
+
+    def play(seconds: float) -> float:
+        began, steps = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - began) < seconds:
             envs.step(rng.integers(learner.setup.spec.num_actions, size=seeds.size, dtype=np.int32))
             steps += seeds.size * repeat
-    return steps / elapsed
+        return steps / elapsed
+
+    members = list(map(learner.in_training, wave))
+    with closing(open_environments(members, seeds, repeat=repeat)) as envs:
+        envs.reset()
+        yield play

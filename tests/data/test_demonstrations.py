@@ -4,6 +4,7 @@ from gymnasium import spaces
 
 from jaxhint.data.demonstration_files import read_steps
 from jaxhint.data.demonstrations import Demonstrations, is_recorded, recording
+from jaxhint.envs.base import Spec, atari_spec
 from jaxhint.errors import InputError
 
 STACK, VECTOR = np.zeros((4, 84, 84), np.uint8), np.zeros(4, np.float32)
@@ -30,9 +31,14 @@ def test_an_interrupted_recording_does_not_count(tmp_path):
     assert not is_recorded(tmp_path) and not list(tmp_path.iterdir())
 
 
+def vector_spec(num_actions):
+    return Spec((("", VECTOR.shape, "float32"),), num_actions)
+
+
 def read(tmp_path, example, **arrays):
+    spec = atari_spec(3, len(STACK), reward_levels=()) if example is STACK else vector_spec(3)
     np.savez_compressed(tmp_path / "d.npz", **arrays)
-    return list(read_steps(str(tmp_path / "d.npz"), example, 3))
+    return list(read_steps(str(tmp_path / "d.npz"), spec))
 
 
 def test_single_frames_are_stacked_within_episodes(tmp_path):
@@ -99,5 +105,5 @@ def test_a_minari_dataset_is_read_by_id_or_folder(tmp_path, monkeypatch):
         action_space=spaces.Discrete(2),
     )
     for source in ("pole/mine-v0", str(tmp_path / "pole/mine-v0")):
-        steps = [(seen.tolist(), action) for seen, action in read_steps(source, VECTOR, 2)]
+        steps = [(seen.tolist(), action) for seen, action in read_steps(source, vector_spec(2))]
         assert steps == [([0, 1, 2, 3], 1), ([4, 5, 6, 7], 0)]

@@ -1,13 +1,14 @@
+import copy
 import json
 from pathlib import Path
 
 import numpy as np
 
-from jaxhint import settings
 from jaxhint.data import rooms
 from jaxhint.data.suites import load_tasks
 from jaxhint.envs.ale import NOOP, Console
 from jaxhint.envs.saved_starts import SavedStarts, Slot
+from jaxhint.envs.settings import SavedStart
 
 RECORDED = json.loads(Path(__file__).with_name("routes.json").read_text())
 LEARN_TASKS = [*map(str, range(1, 16)), "3-take", "7-take"]
@@ -15,7 +16,7 @@ LEARN_TASKS = [*map(str, range(1, 16)), "3-take", "7-take"]
 
 def replay(tasks, routes):
     """For each task, the step at which its first episode ended and the reward that it paid."""
-    protocol = settings.SavedStart(
+    protocol = SavedStart(
         frame_skip=(RECORDED["frame_skip"],) * 2,
         idle_steps=(RECORDED["idle_steps"],) * 2,
         sticky_actions=0.0,
@@ -25,7 +26,7 @@ def replay(tasks, routes):
     envs = SavedStarts([Slot((task,), seed=0) for task in tasks], protocol, workers=1)
     try:
         envs.reset()
-        steps = [envs.step(column) for column in np.transpose(actions)]
+        steps = [copy.deepcopy(envs.step(column)) for column in np.transpose(actions)]
     finally:
         envs.close()
     ends = np.argmax([step.game_over for step in steps], axis=0)

@@ -8,7 +8,7 @@ import pytest
 from jaxhint.envs import players
 from jaxhint.envs.ale import Console
 from jaxhint.envs.goals import Condition, Goal
-from jaxhint.envs.players import Openings, Players, Rules, Start, result_dtype
+from jaxhint.envs.players import RESULT, Openings, Players, Rules, Start
 from jaxhint.envs.recording import record_start
 from jaxhint.errors import InputError
 
@@ -27,9 +27,9 @@ def share_consoles(monkeypatch):
     monkeypatch.setattr(players, "Console", loaded_once)
 
 
-def play(starts, rules, actions, frame_stack=1, seed=0):
+def play(starts, rules, actions, seed=0):
     """The result after the reset, then after each action."""
-    results = np.zeros(1, result_dtype(frame_stack))
+    results = np.zeros(1, RESULT)
     group = Players([(starts, seed)], rules, results)
     group.reset()
     history = [results.copy()]
@@ -41,22 +41,20 @@ def play(starts, rules, actions, frame_stack=1, seed=0):
 
 def test_frames_and_ram_are_those_of_uninterrupted_play():
     actions = [DOWN] * 12 + [RIGHT] * 4
-    history = play([POWER_ON], FIXED, actions, frame_stack=3)
+    history = play([POWER_ON], FIXED, actions)
     console = Console(GAME)
     console.act(NOOP, 1 + 2 * 4)
-    frames = [console.frame()] * 3
-    np.testing.assert_array_equal(history["observation"][0], frames)
+    np.testing.assert_array_equal(history["frame"][0], console.frame())
     for action, result in zip(actions, history[1:], strict=True):
         console.act(action, 4)
-        frames.append(console.frame())
         np.testing.assert_array_equal(result["ram"], console.ram())
-        np.testing.assert_array_equal(result["observation"], frames[-3:])
+        np.testing.assert_array_equal(result["frame"], console.frame())
 
 
 def test_a_repeat_is_that_many_steps_and_stops_at_the_episodes_end():
     start = POWER_ON._replace(goal=Goal((Condition(Y, 0, 200),)))
     single = play([start], PUBLISHED, [DOWN] * 15)
-    (end,) = np.flatnonzero(single["reached"])
+    (end,) = np.flatnonzero(single["reward"])
     for repeat in (2, 3, 5):
         held = play([start], PUBLISHED._replace(repeat=repeat), [DOWN] * -(-end // repeat))
         np.testing.assert_array_equal(held, single[[*range(0, end, repeat), end]])
@@ -64,12 +62,12 @@ def test_a_repeat_is_that_many_steps_and_stops_at_the_episodes_end():
 
 def test_the_goal_pays_and_the_next_episode_has_a_fresh_screen():
     start = POWER_ON._replace(goal=Goal((Condition(Y, 0, 200),)))
-    history = play([start], FIXED, [DOWN] * 10, frame_stack=2)
+    history = play([start], FIXED, [DOWN] * 10)
     (end,) = np.flatnonzero(history["terminated"])
-    assert np.flatnonzero(history["reached"]).tolist() == [end]
+    assert np.flatnonzero(history["reward"]).tolist() == [end]
     assert history["ram"][end, Y] <= 200 < history["ram"][end - 1, Y]
-    np.testing.assert_array_equal(history["observation"][end], history["observation"][0])
-    assert (history["final_observation"][end] != history["observation"][0]).any()
+    np.testing.assert_array_equal(history["frame"][end], history["frame"][0])
+    assert (history["final_frame"][end] != history["frame"][0]).any()
     assert not history["truncated"].any()
 
 
@@ -77,7 +75,7 @@ def test_a_lost_life_terminates_without_pay_even_at_the_goal():
     start = POWER_ON._replace(goal=Goal((Condition(LIVES, 4, 4),)))
     history = play([start], FIXED, [LEFT] * 12)
     assert history["ram"][history["terminated"], LIVES].tolist() == [4]
-    assert not history["reached"].any()
+    assert not history["reward"].any()
 
 
 def test_idle_steps_count_towards_the_limit_which_truncates():

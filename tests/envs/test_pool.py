@@ -1,32 +1,34 @@
+import copy
 import dataclasses
 
 import numpy as np
-from jaxhint.training.episodes import Tally, open_environments
 
+from jaxhint.core.environments import EpisodeCounter, environment_seeds, open_environments
 from jaxhint.core.member import Member
 from jaxhint.data.suites import load_tasks
-from jaxhint.envs.pool import AtariGames, ClassicControl, PowerOnTasks
-from jaxhint.settings import Atari, Settings
+from jaxhint.envs.pool import AtariGames, OtherGames, PowerOnTasks
+from jaxhint.envs.settings import Atari
+from jaxhint.settings import Settings
 
 NOOP, LEFT, DOWN, Y = 0, 4, 5, 43
 
 
 def until_over(envs, action):
-    steps = [envs.step(np.array([action]))]
+    steps = [copy.deepcopy(envs.step(np.array([action])))]
     while not steps[-1].game_over[0]:
         assert len(steps) < 1000
-        steps.append(envs.step(np.array([action])))
+        steps.append(copy.deepcopy(envs.step(np.array([action]))))
     return steps
 
 
 def ladder(**changes):
     task = dataclasses.replace(*load_tasks(["down-ladder"], None), **changes)
     envs = PowerOnTasks([task], [0], Atari(noop_max=1))
-    return envs, envs.reset()
+    return envs, envs.reset().copy()
 
 
 def test_there_is_no_reset_step():
-    envs = ClassicControl("CartPole-v1", [0])
+    envs = OtherGames("CartPole-v1", [0])
     envs.reset()
     last = until_over(envs, 1)[-1]
     assert np.abs(last.observation).max() <= 0.05 < np.abs(last.final_observation).max()
@@ -61,11 +63,11 @@ def test_the_step_limit_truncates_every_episode():
 def test_logged_returns_span_lives_and_do_not_survive_a_truncation():
     envs = AtariGames("Breakout-v5", [0], Atari(max_frames=400, fire_reset=False))
     envs.reset()
-    tally = Tally(1, 1)
+    counter = EpisodeCounter(1, 1)
     for _ in range(2):
         steps = until_over(envs, 1)
-        list(map(tally.add, steps))
-        totals = tally.flush()
+        list(map(counter.add, steps))
+        totals = counter.flush()
         assert any(step.terminated[0] for step in steps[:-1]) and steps[-1].truncated[0]
         assert (totals["episodes"], totals["length_sum"]) == (1, 100)
         assert totals["return_sum"] == sum(step.score[0] for step in steps)
@@ -78,9 +80,10 @@ def test_a_whole_game_goes_on_through_its_lives():
 
 
 def test_neighbouring_seeds_share_no_environment():
+    def openings(members):
+        return open_environments(members, environment_seeds(members, 4, "training")).reset()
+
     members = [Member("true", seed, Settings(env="CartPole-v1")) for seed in (1, 2)]
-    together = open_environments(members, 4, "training").reset()
+    together = openings(members)
     assert len(np.unique(together, axis=0)) == 8
-    np.testing.assert_array_equal(
-        open_environments(members[1:], 4, "training").reset(), together[4:]
-    )
+    np.testing.assert_array_equal(openings(members[1:]), together[4:])

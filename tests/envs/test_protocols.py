@@ -1,5 +1,6 @@
 """Scores, game counts and limits, against an emulator that is played by hand."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -8,19 +9,21 @@ from contextlib import closing
 import ale_py
 import numpy as np
 import pytest
-from jaxhint.training.episodes import open_environments
 
 import jaxhint
+from jaxhint.core.environments import environment_seeds, open_environments
 from jaxhint.core.member import Member
 from jaxhint.envs.ale import shrink
 from jaxhint.settings import Settings
-from jaxhint.sweep.config import load_study, presets
+from jaxhint.sweep.config import load_study
+from jaxhint.sweep.presets import presets
 
 NOOP, FIRE, UP, RIGHT, LEFT, DOWN = range(6)
 
 
 def opened(task=None, **settings):
-    return closing(open_environments([Member("true", 0, Settings(**settings), task)], 1, "test"))
+    members = [Member("true", 0, Settings(**settings), task)]
+    return closing(open_environments(members, environment_seeds(members, 1, "test")))
 
 
 def emulator(game):
@@ -34,7 +37,7 @@ def emulator(game):
 def one_game(envs, actions):
     steps = []
     for action in actions:
-        steps.append(envs.step(np.array([action], np.int32)))
+        steps.append(copy.deepcopy(envs.step(np.array([action], np.int32))))
         if steps[-1].game_over[0]:
             return steps
     pytest.fail("the game did not end")
@@ -98,7 +101,7 @@ def test_stepping_up_out_of_a_room_and_back_is_not_its_bottom(counted):
         for ups in range(10, 20):
             for action in [UP] * ups + [DOWN] * 12:
                 step = envs.step(np.array([action]))
-                rams.append(step.ram[0])
+                rams.append(step.ram[0].copy())
                 paid += step.reward[0]
     assert any(task.goal.holds(ram) for ram in rams)
     assert (paid > 0) == counted
@@ -146,11 +149,12 @@ def test_a_recorded_start_is_exact_in_every_episode_and_after_resuming(tmp_path,
         envs.reset()
         for time in range(20):
             step = envs.step(np.array([play[time % 8]]))
-            np.testing.assert_equal((step.ram[0], step.final_observation[0, 0]), expected[time % 8])
+            (frame,) = step.final_observation if step.game_over[0] else step.observation
+            np.testing.assert_equal((step.ram[0], frame), expected[time % 8])
             if time == 11:
                 snapshot = envs.snapshot()
                 envs.reset()
-                envs.restore(snapshot)
+                envs.restore(snapshot, count=pytest.fail)
 
 
 def test_a_start_of_another_game_or_of_ram_alone_is_not_taken_silently(tmp_path, capsys):

@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 import os
 import signal
@@ -18,10 +19,10 @@ from jaxhint.envs.goals import Condition, Goal
 from jaxhint.envs.pool import PowerOnTasks
 from jaxhint.envs.recording import record_start
 from jaxhint.envs.saved_starts import SavedStarts, Slot
+from jaxhint.envs.settings import Atari, SavedStart
 from jaxhint.envs.tasks import Task
 from jaxhint.envs.worker import Worker
 from jaxhint.errors import InputError
-from jaxhint.settings import Atari, SavedStart
 
 GAME = "montezuma_revenge"
 TASK = Task("leave", GAME, ("go",), Goal((Condition(42, 82, 150),)), None, max_steps=50)
@@ -36,34 +37,37 @@ def slots():
 
 @pytest.fixture(scope="module")
 def envs(slots):
-    with closing(SavedStarts(slots, SavedStart(), frame_stack=2, workers=2)) as envs:
+    with closing(SavedStarts(slots, SavedStart(), workers=2)) as envs:
         yield envs
 
 
 @pytest.fixture(scope="module")
 def steps(envs):
     envs.reset()
-    return [envs.step(actions) for actions in ACTIONS]
+    return [copy.deepcopy(envs.step(actions)) for actions in ACTIONS]
 
 
 def test_steps_follow_the_interface(steps):
     first = steps[0]
-    assert first.observation.shape == first.final_observation.shape == (3, 2, 84, 84)
+    assert first.observation.shape == (3, 84, 84)
     assert [field.dtype for field in first] == ["u1", "u1", "f4", "f4", "?", "?", "?", "i4", "u1"]
     for step in steps:
         np.testing.assert_array_equal(step.game_over, step.terminated ^ step.truncated)
         np.testing.assert_array_equal(step.reward, TASK.goal.holds(step.ram) & (step.start == 0))
-        restarted = (step.observation != step.final_observation).any(axis=(1, 2, 3))
-        np.testing.assert_array_equal(restarted, step.game_over)
+        assert step.final_observation.shape == (step.game_over.sum(), 84, 84)
+        assert (step.observation[step.game_over] != step.final_observation).any(axis=(1, 2)).all()
     assert sum(step.reward.sum() for step in steps) > 0
     assert {step.start[1] for step in steps} == {0, 1}
 
 
 def test_a_slot_plays_the_same_alone(slots, steps):
-    with closing(SavedStarts(slots[2:], SavedStart(), frame_stack=2)) as alone:
+    with closing(SavedStarts(slots[2:], SavedStart())) as alone:
         alone.reset()
         for actions, step in zip(ACTIONS, steps, strict=True):
-            np.testing.assert_equal(list(alone.step(actions[2:])), [field[2:] for field in step])
+            expected = step._make(field[2:] for field in step)._replace(
+                final_observation=step.final_observation[step.game_over[:2].sum() :]
+            )
+            np.testing.assert_equal(alone.step(actions[2:]), expected)
 
 
 def test_seeds_differ(envs):
@@ -73,15 +77,16 @@ def test_seeds_differ(envs):
 
 def test_a_restored_run_equals_an_uninterrupted_one_on_other_workers(slots, envs, steps):
     just_ended = next(time for time, step in enumerate(steps) if step.game_over.any())
-    with closing(SavedStarts(slots, SavedStart(), frame_stack=2, workers=1)) as resumed:
+    with closing(SavedStarts(slots, SavedStart(), workers=1)) as resumed:
         for pause in (just_ended, 30):
             envs.reset()
             for actions in ACTIONS[: pause + 1]:
                 envs.step(actions)
             snapshot = envs.snapshot()
-            np.testing.assert_array_equal(resumed.restore(snapshot), steps[pause].observation)
+            restored = resumed.restore(snapshot, count=pytest.fail)
+            np.testing.assert_array_equal(restored, steps[pause].observation)
             np.testing.assert_array_equal(resumed.screens(), envs.screens())
-            np.testing.assert_array_equal(resumed.snapshot(), snapshot)
+            assert resumed.snapshot() == snapshot
             for actions, step in zip(ACTIONS[pause + 1 :], steps[pause + 1 :], strict=True):
                 np.testing.assert_equal(resumed.step(actions), step)
                 np.testing.assert_equal(envs.step(actions), step)
@@ -90,7 +95,7 @@ def test_a_restored_run_equals_an_uninterrupted_one_on_other_workers(slots, envs
 def test_screens_show_the_observations(envs):
     envs.reset()
     for actions in ACTIONS[:20]:
-        frames = envs.step(actions).observation[:, -1]
+        frames = envs.step(actions).observation.copy()
         for screen, frame in zip(envs.screens(), frames, strict=True):
             grey = np.rint(screen @ [0.299, 0.587, 0.114]).astype(np.uint8)
             np.testing.assert_allclose(shrink(grey), frame, atol=1)
@@ -101,9 +106,10 @@ def test_bad_calls_are_refused(envs):
     for actions in ([0, 0], [0, 18, 0], [0, -1, 0]):
         with pytest.raises(ValueError, match="expected 3 actions from 0 to 17"):
             envs.step(np.array(actions))
-    for length in (0, 7, -1):
+    *others, last = envs.snapshot()
+    for damaged in ([], others, [*others, b""], [*others, last[:7]], [*others, last[:-1]]):
         with pytest.raises(ValueError, match="snapshot is damaged"):
-            envs.restore(envs.snapshot()[:length])
+            envs.restore(damaged, count=pytest.fail)
 
 
 @pytest.mark.parametrize(
@@ -147,14 +153,14 @@ import os, signal, sys
 sys.path[:0] = {search_path!r}
 from jaxhint.envs.saved_starts import SavedStarts, Slot
 from jaxhint.envs.tasks import Task
-from jaxhint.settings import SavedStart
+from jaxhint.envs.settings import SavedStart
 
 envs = SavedStarts([Slot((Task("a", "pong", ("go",), None, None),), 0)], SavedStart())
 for number in (signal.SIGINT, signal.SIGTERM):
     signal.signal(number, lambda *_: None)
     os.killpg(os.getpid(), number)
 envs.reset()
-print(envs.snapshot().size, flush=True)
+print(len(*envs.snapshot()), flush=True)
 signal.pause()
 """
 
@@ -169,7 +175,7 @@ def test_workers_outlast_signals_to_the_group_but_not_their_parent(tmp_path):
         [os.path.realpath(sys.executable), script], stdout=subprocess.PIPE, start_new_session=True
     ) as parent:
         try:
-            assert int(parent.stdout.readline()) > 84 * 84
+            assert int(parent.stdout.readline()) > 0
             (worker,) = psutil.Process(parent.pid).children()
             if hasattr(os, "memfd_create"):
                 assert "/memfd:jaxhint (deleted)" in Path(f"/proc/{worker.pid}/maps").read_text()
@@ -202,6 +208,6 @@ def test_a_random_policy_matches_the_reference_on_two_published_starts(learn_dat
     with closing(SavedStarts(slots, SavedStart())) as envs:
         envs.reset()
         steps = map(envs.step, np.random.default_rng(0).integers(18, size=(2000, 2)))
-        successes, episodes = np.sum([(step.reward, step.game_over) for step in steps], axis=0)
+        successes, episodes = sum(np.array([step.reward, step.game_over]) for step in steps)
     assert 2000 / episodes == pytest.approx([14, 24], rel=0.25)
     assert successes / episodes == pytest.approx([0, 0.01], abs=0.035)

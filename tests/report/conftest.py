@@ -4,16 +4,20 @@ import zlib
 import numpy as np
 import pytest
 
+from jaxhint.arrays import read_arrays, write_arrays
 from jaxhint.settings import Settings, as_flat
 from jaxhint.sweep.history import History
 from jaxhint.sweep.results import read_run, wave_folder
+
+NEW_IN_FORMAT_2 = ("times", "devices")
 
 
 def write_run(folder, members, source="bundled", goal=0, checksums=None, **shared):
     """A run folder with a wave for each member, read back.
 
     A member is a dict of `method`, `seed`, `task`, `hint`, `settings`, its `final` return (None if
-    unfinished), and rows of metrics, which by default cover all of `steps`.
+    unfinished), and rows of metrics, which by default cover all of `steps`. With `format=1`, its
+    history is stored as release 0.1.0 did.
     """
     shared = {**as_flat(Settings()), "steps": 400, **shared}
     tables, tasks, entries = [], [], []
@@ -47,6 +51,10 @@ def write_run(folder, members, source="bundled", goal=0, checksums=None, **share
         if history.rows:
             path = wave_folder(folder, wave) / "history.npz"
             history.write(path, **({} if own["final"] is None else ended))
+            if own.get("format") == 1:
+                arrays = {k: v for k, v in read_arrays(path).items() if k not in NEW_IN_FORMAT_2}
+                names = np.frombuffer(" ".join(history.names).encode(), np.uint8)
+                write_arrays(path, arrays | {"names": names}, compress=True)
     manifest = {
         "format": 1,
         "config": shared,

@@ -24,6 +24,14 @@ def test_the_table_scores_only_finished_members(make_run):
     ]
 
 
+def test_histories_of_either_format_give_the_same_table(make_run):
+    members = [{"seed": 0, "successes": 2}, {"seed": 1, "final": 1.0}, {"seed": 2, "final": None}]
+    new = results_table([make_run(members, "new")])
+    old = [member | {"format": 1} for member in members]
+    assert results_table([make_run(old, "old")]) == new
+    assert results_table([make_run(old[:1] + members[1:], "grown")]) == new
+
+
 def test_a_game_has_returns(make_run):
     run = make_run([{"method": "true", "final": -20, "return_sum": -205}], env="Pong-v5")
     assert results_table([run]).splitlines()[2].split() == [
