@@ -11,21 +11,21 @@ set -uo pipefail
 here=$(dirname "$0") out=${OUT:-runs/accelerator} failed=0
 if [[ ${1:-} == --small ]]; then
   shift
-  members=2 seconds=1 rounds=1 updates=1
+  members=2 seconds=1 rounds=1 updates=1 patience=4
   settings=(ppo.envs=4 ppo.rollout=8) sizes=(--envs 4 --rollout 8)
 else
-  members=32 seconds=12 rounds=3 updates=4 settings=() sizes=()
+  members=32 seconds=12 rounds=3 updates=4 patience=1 settings=() sizes=()
 fi
 peer=${1:-}
 mkdir -p "$out"
 
 # part NAME DEADLINE COMMAND...: it is stopped DEADLINE seconds into the script, so a quick part
-# leaves its time to the next.
+# leaves its time to the next. Workers ignore gentler signals.
 part() {
-  local name=$1 began=$SECONDS left=$(($2 - SECONDS))
+  local name=$1 began=$SECONDS left=$(($2 * patience - SECONDS))
   shift 2
   echo "== $name"
-  if ! timeout --kill-after 3 $((left > 0 ? left : 1)) "$@" 2>&1 | tee "$out/$name.txt"; then
+  if ! timeout --signal KILL $((left > 0 ? left : 1)) "$@" 2>&1 | tee "$out/$name.txt"; then
     echo "$name failed, or ran out of time"
     failed=1
   fi

@@ -45,7 +45,7 @@ class Film:
                 scratch,
                 "GIF",
                 append_images=self._frames[1:],
-                duration=durations,
+                duration=durations if len(self) > 1 else _LAST_FRAME_MS,
                 loop=0,
                 optimize=False,
             )
