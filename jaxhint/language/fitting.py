@@ -67,14 +67,14 @@ class _LanguageFit(Fit):
     """One model. The first two arrays of a batch are the network's inputs."""
 
     def __init__(
-        self, member: Member, network: Any, loss: Any, draw: Callable[[int], tuple]
+        self, member: Member, network: Any, loss: Any, draw: Callable[[int], tuple], updates: int
     ) -> None:
         one = Population(1)
         weights = one.program(_initialise, network)(
             *one.put((keys([member], "weights"), *draw(0)[:2]))
         )
         update = one.program(_update, network, loss, donate=True)
-        super().__init__(one, weights, update, draw, member.settings.steps)
+        super().__init__(one, weights, update, draw, updates)
 
     @property
     def params(self) -> Tree:
@@ -120,7 +120,7 @@ class ClassifierFit(_LanguageFit):
             return words, pairs.frequencies[rows], pairs.related[rows], rows >= 0, xi
 
         network = RewardClassifier(len(vocabulary), settings.text_encoder)
-        super().__init__(member, network, _classifier_loss, draw)
+        super().__init__(member, network, _classifier_loss, draw, settings.updates)
 
     def export(self) -> list[Classifier]:
         model = Classifier(self.params, self._about)
@@ -158,7 +158,8 @@ class DecoderFit(_LanguageFit):
             frames = corpus.clips[corpus.clip[rows], rng.integers(moments, size=rows.shape)]
             return frames[:, :, None], tokens[rows]
 
-        super().__init__(member, HintDecoder(len(vocabulary)), _decoder_loss, draw)
+        network, updates = HintDecoder(len(vocabulary)), member.settings.decoder.updates
+        super().__init__(member, network, _decoder_loss, draw, updates)
 
     def export(self) -> list[Decoder]:
         model = Decoder(self.params, self._about)

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from jaxhint.plugins import is_plugin
 from jaxhint.schema import Count, Fraction, Record, Traced, Weight, Whole
 
 
@@ -29,6 +30,12 @@ class SSIConfig(Record):
     """In SSI the policy also sees R's encoding of the hint; on a task it is given the task's."""
 
 
+def _text_encoder(name: str) -> str:
+    if name != "lstm" and not is_plugin(name):
+        raise ValueError(f"should be 'lstm' or module:Class, not {name!r:.80}")
+    return name
+
+
 class ClassifierConfig(Record):
     model: Traced[str | None] = None
     """A saved R to use, instead of training one."""
@@ -40,7 +47,7 @@ class ClassifierConfig(Record):
     """Share of descriptions swapped for another clip's."""
     xi: Traced[Weight] = 0.0
     """ξ of the peer loss; 0 is plain cross-entropy."""
-    text_encoder: Traced[str] = "lstm"
+    text_encoder: Traced[Annotated[str, AfterValidator(_text_encoder)]] = "lstm"
     """What reads a sentence: `lstm`, or `module:Class` for your own."""
 
 

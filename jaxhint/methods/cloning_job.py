@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -97,6 +98,17 @@ def _fit(
     state: Weights, learner: Cloning, batch: Batch, progress: Array
 ) -> tuple[Weights, Scalars]:
     return learner.fit(state, batch, progress)
+
+
+def trace(member: Member) -> None:
+    """Run a user's torso, losses and optimiser on shapes alone, so that their faults show now."""
+    spec, size = spec_of(member), member.settings.cloning.batch
+
+    def one_update(learner: Cloning, key: Array) -> tuple[Weights, Scalars]:
+        batch = Batch(spec.example(size), jnp.ones((1, size), bool), jnp.zeros(size, int), key)
+        return learner.fit(_initialise(learner, key), batch, jnp.zeros(()))
+
+    jax.eval_shape(one_update, Cloning.create(member, spec), np.zeros(2, np.uint32))
 
 
 class CloningJob(Fit):

@@ -17,7 +17,7 @@ from jaxhint.errors import InputError
 from jaxhint.files import locked
 from jaxhint.learners.cloning import Cloning, CloningConfig
 from jaxhint.learners.ppo import PPO
-from jaxhint.methods.cloning_job import CloningJob, Dagger, record
+from jaxhint.methods.cloning_job import CloningJob, Dagger, record, trace
 from jaxhint.methods.collecting import Wave, initial_policy, learner_for
 from jaxhint.methods.method import Method, Methods, Prerequisite, Workspace
 from jaxhint.places import located
@@ -132,6 +132,8 @@ def _check_dagger(member: Member) -> None:
 
 def _admit(member: Member) -> None:
     config, spec = member.settings.cloning, spec_of(member)
+    if member.settings.plugins:
+        trace(member)
     if config.demonstrations:
         check_source(config.demonstrations, member.game, spec, config.lossy_frames)
     if config.expert:

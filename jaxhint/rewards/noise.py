@@ -102,6 +102,8 @@ def noise_stages(
 ) -> tuple[RewardStage, ...]:
     """One member's stages. Their structure and shapes depend on `len(levels)` alone."""
     if not (count := len(levels)):
+        if not (rate or surrogate):  # a peer term alone needs no levels
+            return (Peer(xi),)
         raise InputError(
             "noise: it swaps a reward for another of its levels, which are known only for tasks,"
             " classic control and Atari games with atari.clip_rewards"

@@ -1,21 +1,27 @@
+import functools
 import os
 import signal
+import sys
+from contextlib import closing
 
 import chex
 import jax
 import numpy as np
 import pytest
-from jaxhint.experiments import hints
-from jaxhint.training import population
 from PIL import Image
 
 import jaxhint
 from jaxhint import signals
 from jaxhint.cli import main
+from jaxhint.core import population
+from jaxhint.core.collector import Collector
 from jaxhint.core.member import Member
+from jaxhint.data.suites import load_tasks
 from jaxhint.language.fitting import ClassifierFit
-from jaxhint.networks.policy import Observations
-from jaxhint.settings import Settings, flatten
+from jaxhint.methods.hints import PPO_METHODS
+from jaxhint.methods.language_models import CLASSIFIER, DECODER
+from jaxhint.networks import sharding
+from jaxhint.settings import Settings, flatten, nest
 from jaxhint.sweep import workspace
 from jaxhint.sweep.config import Run
 
@@ -114,13 +120,22 @@ def test_a_frozen_reader_is_the_ssi_policy_given_its_tasks_hint(
     summary = jaxhint.train("ssi-zero-shot", small | changes, out=tmp_path)
     reader = jaxhint.load_policy(next(tmp_path.glob("models/SSI-*")))
     frames = np.random.default_rng(0).integers(256, size=(1, 1, 84, 84), dtype=np.uint8)
-    inputs = np.zeros((1, 128)), Observations(frames), np.zeros((1, 1), bool)
+    inputs = np.zeros((1, 128)), frames, np.zeros((1, 1), bool)
     for member in summary["members"]:
         hint = jaxhint.load_classifier(tmp_path).encode([member["hint"]])
         told = jaxhint.load_policy(tmp_path / f"policies/{member['id']}.npz")
         expected = reader.policy.unroll(reader.params, *inputs, hint)[1][0]
         np.testing.assert_allclose(told(frames)[0], expected, atol=1e-6)
     assert differ(*policies(tmp_path, summary))
+
+
+def test_a_frozen_member_stays_frozen_beside_one_that_learns(small, tmp_path):
+    changes = {"methods": ["ssi-frozen", "ssi"], "run.population": 2}
+    summary = jaxhint.train("quickstart", small | changes, out=tmp_path)
+    frozen, learning = policies(tmp_path, summary)
+    start = jaxhint.load_policy(next(tmp_path.glob("models/SSI-*"))).params
+    chex.assert_trees_all_equal(frozen, start)
+    assert differ(learning, start) and len(list(tmp_path.glob("waves/*"))) == 1
 
 
 def test_published_starts_and_pairs_need_no_decoder(small, learn_data, tmp_path):
@@ -179,14 +194,15 @@ def test_a_saved_policy_h_and_r_start_a_new_run(run, small, tmp_path):
 
 
 def test_the_accelerators_dense_path_learns_the_same(run, small, tmp_path, monkeypatch):
-    monkeypatch.setattr(population, "shares_patches", lambda: False)
+    monkeypatch.setattr(sharding, "on_cpu", lambda: False)
+    monkeypatch.setattr(population, "_jit", functools.cache(population._jit.__wrapped__))
     dense = jaxhint.train("quickstart", small, hints=[2], methods="sparse", out=tmp_path)
     chex.assert_trees_all_close(policies(tmp_path, dense)[0], policies(*run)[0], atol=2e-4)
 
 
 def test_pre_training_saves_when_stopped_and_resumes_exactly(tmp_path, monkeypatch):
-    settings = Settings(classifier={"pairs": 2000, "updates": 41})
-    whole, advance, starts = ClassifierFit(Member("R", 0, settings)), ClassifierFit.advance, []
+    member = Member("extlang", 0, Settings(classifier={"pairs": 2000, "updates": 41}))
+    whole, advance, starts = ClassifierFit(CLASSIFIER.source(member)), ClassifierFit.advance, []
     while not whole.finished:
         whole.advance()
 
@@ -200,6 +216,94 @@ def test_pre_training_saves_when_stopped_and_resumes_exactly(tmp_path, monkeypat
     monkeypatch.setattr(ClassifierFit, "advance", interrupted)
     place = workspace.FolderWorkspace(tmp_path, {"bundled": str(tmp_path)}, Run(progress=False))
     with pytest.raises(signals.Interrupted), signals.deferred_signals():
-        hints.classifier(settings, place)
-    chex.assert_trees_all_equal(hints.classifier(settings, place).params, whole.export()[0].params)
+        place.resolve(CLASSIFIER, [member])
+    place.resolve(CLASSIFIER, [member])
+    chex.assert_trees_all_equal(place.model(CLASSIFIER, member).params, whole.export()[0].params)
     assert starts == [0, 20, 40]
+
+
+def test_a_xi_of_zero_is_the_plain_hint_reward(small, tmp_path):
+    changes = {"methods": ["extlang", "extlang-peer"], "xi": [0, 0.5], "run.population": 1}
+    summary = jaxhint.train("quickstart", small | changes, out=tmp_path)
+    plain, zero, peer = policies(tmp_path, summary)
+    chex.assert_trees_all_equal(plain, zero)
+    assert differ(plain, peer)
+
+
+@pytest.mark.parametrize("reads_hint", [False, True])
+def test_each_ssi_episode_is_paid_for_hs_hint_on_its_first_frame(
+    tiny, short_tasks, tmp_path, reads_hint
+):
+    changes = {"ppo.envs": 8, "ppo.rollout": 2, "decoder.updates": 100}
+    changes |= {"ssi.temperature": 0, "ssi.reads_hint": reads_hint}
+    tables = {name: tiny[name] for name in ("network", "ppo", "classifier")}
+    (task,) = load_tasks([str(short_tasks / "saved.toml")], None)
+    member = Member("ssi", 0, Settings.parse(nest(flatten(tables) | changes)), task)
+    ssi = PPO_METHODS["ssi"].starts_from
+    place = workspace.FolderWorkspace(tmp_path, {"bundled": ""}, Run(progress=False))
+    for need in ssi.needs:
+        place.resolve(need, [member])
+    with closing(ssi.job([ssi.source(member)], place)) as job:
+        frames = job.state()["pending"].observations[0, :, -1]
+        assert job.advance()["episodes"] == 0
+        (shaping,) = job.state()["stages"].shaping
+    written = place.model(DECODER, member)(frames)
+    assert len(set(written)) > 1  # greedy, so only the frames can tell them apart
+    encoded = place.model(CLASSIFIER, member).encode(written)
+    np.testing.assert_allclose(shaping.hints[0, :, 0], encoded, atol=1e-5)
+
+
+def test_each_length_of_ssi_in_a_sweep_is_trained_for_its_own_steps(
+    run, small, tmp_path, monkeypatch
+):
+    export, trained = Collector.export, []
+
+    def noted(job):
+        trained.extend((m.settings.ssi.steps, job.steps) for m in job.members if m.method == "SSI")
+        return export(job)
+
+    monkeypatch.setattr(Collector, "export", noted)
+    monkeypatch.setattr(workspace, "cache_dir", lambda: tmp_path / "empty cache")
+    changes = {
+        "classifier.model": next(run[0].glob("models/R-*")),
+        "decoder.model": next(run[0].glob("models/H-*")),
+        "methods": "ssi-frozen",
+        "ssi.steps": [16, 48],
+        "run.population": 2,
+    }
+    summary = jaxhint.train("quickstart", small | changes, out=tmp_path / "run")
+    assert sorted(trained) == [(16, 16), (48, 48)]
+    assert differ(*policies(tmp_path / "run", summary))
+
+
+BAG_OF_WORDS = """
+import flax.linen as nn
+
+class Encoder(nn.Module):
+    vocabulary_size: int
+
+    @nn.compact
+    def __call__(self, tokens):
+        return (nn.Embed(self.vocabulary_size, 12)(tokens) * (tokens > 0)[..., None]).sum(-2)
+"""
+
+
+def test_a_users_text_encoder_reads_rs_sentences(small, tmp_path, monkeypatch, request):
+    (tmp_path / "bag_of_words.py").write_text(BAG_OF_WORDS)
+    monkeypatch.syspath_prepend(tmp_path)
+    request.addfinalizer(lambda: sys.modules.pop("bag_of_words", None))
+    changes = {"methods": "extlang", "classifier.text_encoder": ["lstm", "bag_of_words:Encoder"]}
+    summary = jaxhint.train("quickstart", small | changes, out=tmp_path / "run")
+    assert differ(*policies(tmp_path / "run", summary))
+    saved = map(jaxhint.load_classifier, tmp_path.glob("run/models/R-*"))
+    bag, lstm = sorted(saved, key=lambda model: model.about["text_encoder"])
+    sentences = ["go left", "left go", "go right"]
+    forwards, backwards, other = bag.encode(sentences)
+    np.testing.assert_allclose(forwards, backwards, atol=1e-6)
+    assert differ(forwards, other) and differ(*lstm.encode(sentences)[:2])
+
+
+@pytest.mark.parametrize(("name", "message"), [("gru", "'lstm' or"), ("nowhere:Bag", "cannot use")])
+def test_an_unknown_text_encoder_is_refused(name, message):
+    with pytest.raises(jaxhint.InputError, match=message):
+        jaxhint.dry_run("quickstart", {"classifier.text_encoder": name})

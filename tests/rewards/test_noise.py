@@ -1,26 +1,54 @@
+import dataclasses
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
-from jaxhint.training.noisy_rewards import METHODS, MajorityVote, noise_stages, reward_levels
-from jaxhint.training.rewards import Experience, apply_stages
 
+from jaxhint.core.environments import spec_of
 from jaxhint.core.member import Member, keys, stack
+from jaxhint.core.stages import Stages
+from jaxhint.core.trajectory import Trajectory
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
-from jaxhint.settings import PPO, Settings
+from jaxhint.learners.ppo import PPO
+from jaxhint.methods.collecting import learner_for, noise_for
+from jaxhint.methods.peer import noise_methods
+from jaxhint.rewards.noise import MajorityVote, Peer, noise_stages
+from jaxhint.settings import Settings
 
 T, E = 2500, 8
 TWO, THREE = (-1.0, 1.0), (-1.0, 0.0, 1.0)
-apply = jax.jit(jax.vmap(apply_stages, (0, 0, None, None)))
+GAMES = {TWO: "CartPole-v0", THREE: "Pong-v5"}
+METHODS = noise_methods(PPO)
+apply = jax.jit(jax.vmap(Stages.apply, (0, 0, None)))
+
+
+def member_of(method, levels, **settings):
+    return Member(method, 0, Settings(env=GAMES[levels], **settings))
+
+
+def stages_of(member):
+    method = METHODS[member.method]
+    return noise_for(member, method, learner_for(member, method))
+
+
+def trajectory(rewards, observations):
+    unread = dict.fromkeys(field.name for field in dataclasses.fields(Trajectory))
+    return Trajectory(**unread).replace(
+        observations=observations,
+        actions=np.zeros(rewards.shape, int),
+        true_rewards=rewards,
+        stacked=observations.ndim > 3,
+    )
 
 
 def run(noise, levels, rewards, observations):
     """The stages and rewards of all five methods, as one population."""
-    members = [Member(method, 0, Settings(noise=noise, xi=0.25)) for method in METHODS]
-    stages = stack(members, lambda member: noise_stages(member, levels))
-    experience = Experience(observations, np.zeros(rewards.shape, int), rewards < -9)
-    stages, rewards = apply(stages, keys(members, "test"), rewards, experience)
-    return stages, dict(zip(METHODS, np.asarray(rewards), strict=True))
+    members = [member_of(method, levels, noise=noise, xi=0.25) for method in METHODS]
+    stages = Stages(stack(members, stages_of))
+    stages, rewards, _ = apply(stages, keys(members, "test"), trajectory(rewards, observations))
+    return stages.noise, dict(zip(METHODS, np.asarray(rewards), strict=True))
 
 
 def test_every_method_in_one_population():
@@ -57,28 +85,38 @@ def test_votes_count_the_same_one_by_one_as_together():
 
 
 def test_a_singular_estimate_leaves_rewards_as_they_are():
-    surrogate = noise_stages(Member("surrogate-estimated", 0, Settings()), TWO)[1]
+    surrogate = stages_of(member_of("surrogate-estimated", TWO))[1]
     surrogate = surrogate.replace(vote=surrogate.vote.replace(pairs=np.full((2, 2), 2**29)))
-    one = np.ones((1, 1))
-    experience = Experience(one[..., None], one.astype(int), one > 0)
-    assert jax.jit(apply_stages)([surrogate], jax.random.key(0), one, experience)[1] == 1
+    experience = trajectory(np.ones((1, 1)), np.ones((1, 1, 1)))
+    assert jax.jit(Stages.apply)(Stages((surrogate,)), jax.random.key(0), experience)[1] == 1
 
 
 @pytest.mark.parametrize(("noise", "levels"), [(0.5, TWO), (2 / 3, THREE)])
 def test_a_singular_known_matrix_is_refused(noise, levels):
     with pytest.raises(InputError, match="cannot invert"):
-        noise_stages(Member("surrogate", 0, Settings(noise=noise)), levels)
-    assert noise_stages(Member("noisy", 0, Settings(noise=noise)), levels)[0].rate == noise
+        stages_of(member_of("surrogate", levels, noise=noise))
+    assert stages_of(member_of("noisy", levels, noise=noise))[0].rate == noise
 
 
 def test_a_rollout_without_a_peer_is_refused():
+    member = member_of("peer", TWO, ppo={"envs": 1, "rollout": 1})
+    with pytest.raises(InputError, match="minibatches"):
+        stages_of(member)
+    # A user's learner need not refuse so short a rollout itself.
     with pytest.raises(InputError, match="at least 2"):
-        noise_stages(Member("peer", 0, Settings(ppo=PPO(envs=1, rollout=1))), TWO)
+        noise_for(member, METHODS["peer"], SimpleNamespace(envs=1, rollout=1))
+
+
+def test_only_the_peer_term_works_on_rewards_of_unknown_levels():
+    assert noise_stages((), rate=0, surrogate=None, xi=0.25) == (Peer(0.25),)
+    for rate, surrogate in (0.2, None), (0, "estimated"):
+        with pytest.raises(InputError, match="its levels"):
+            noise_stages((), rate, surrogate, xi=0)
 
 
 def test_reward_levels():
     games = ("CartPole-v0", "Acrobot-v1", "MountainCar-v0", "Pong-v5")
-    levels = [reward_levels(Member("true", 0, Settings(env=env))) for env in games]
+    levels = [spec_of(Member("true", 0, Settings(env=env))).reward_levels for env in games]
     assert levels == [TWO, (-1, 0), (-1, 0), THREE]
     task = Task("any", "montezuma_revenge", (), None, None)
-    assert reward_levels(Member("true", 0, Settings(), task)) == (0, 1)
+    assert spec_of(Member("true", 0, Settings(), task)).reward_levels == (0, 1)

@@ -1,18 +1,20 @@
-import dataclasses
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
-from jaxhint.training.rewards import Experience
-from jaxhint.training.shaping import HintShaping
 
+from jaxhint.core.environments import spec_of
 from jaxhint.core.member import Member
 from jaxhint.data import bundled
 from jaxhint.data.corpus import described_actions
 from jaxhint.data.pairs import draw_spans, group_by, make_pairs
 from jaxhint.language.fitting import ClassifierFit, DecoderFit, score_classifier
 from jaxhint.language.narration import write_hints
+from jaxhint.learners.ppo import PPO
 from jaxhint.losses import released_potential
+from jaxhint.methods.collecting import shaping_for
+from jaxhint.rewards.shaping import HintShaping
 from jaxhint.settings import Settings
 
 UP, RIGHT, LEFT, DOWN = 2, 3, 4, 5
@@ -84,23 +86,30 @@ def test_h_decodes_greedily_or_by_seed(decoder):
 @pytest.mark.parametrize("noise", [0.0, 0.3])
 def test_a_share_of_ssi_hints_is_swapped(noise):
     member, own = Member("SSI", 0, Settings(ssi={"noise": noise})), [str(i) for i in range(1000)]
-    hints = write_hints(member, own, None, np.arange(1000), update=0)
+    hints = write_hints(member, own, None, np.arange(1000), stream=0)
     assert np.mean(np.array(hints) != own) == pytest.approx(noise, abs=noise / 6)
 
 
+def shaping(classifier, hint, settings, weight, xi) -> HintShaping:
+    member = Member("extlang", 0, settings, hint=hint)
+    return shaping_for(member, PPO.create(member, spec_of(member)), classifier, weight, xi)
+
+
+@jax.jit
+def apply(stage, **experience):
+    return stage(jax.random.key(0), np.ones((3, 1)), SimpleNamespace(**experience))
+
+
 def shaped(stage, actions, first, hints=None):
-    experience = Experience(None, np.array(actions)[:, None], np.array(first, bool)[:, None], hints)
-    stage = jax.tree.map(jax.numpy.asarray, stage)
-    stage, rewards = jax.jit(HintShaping.__call__)(
-        stage, jax.random.key(0), np.ones((3, 1)), experience
-    )
+    actions, first = np.array(actions)[:, None], np.array(first, bool)[:, None]
+    stage, rewards = apply(stage, actions=actions, first=first, hints=hints)
     return stage, np.asarray(rewards[:, 0] - 1)
 
 
 @pytest.mark.parametrize("potential", ["probability", "released"])
 def test_shaping_follows_equation_4_across_rollouts_and_episodes(classifier, potential):
     settings = Settings(ppo={"envs": 1, "gamma": 0.9}, shaping={"potential": potential})
-    stage = HintShaping.create(classifier, "go left", settings, weight=2, xi=0)
+    stage = shaping(classifier, "go left", settings, weight=2, xi=0)
 
     def phi(*actions):
         probability = classifier("go left", actions)
@@ -120,8 +129,8 @@ def test_shaping_follows_equation_4_across_rollouts_and_episodes(classifier, pot
 
 
 def test_the_peer_potential_subtracts_a_mismatched_hint_and_ssi_brings_its_own(classifier):
-    stage = HintShaping.create(classifier, "", Settings(ppo={"envs": 1, "gamma": 1}), 1, xi=0.5)
-    stage = dataclasses.replace(stage, peers=classifier.encode(["go right"]))
+    stage = shaping(classifier, "", Settings(ppo={"envs": 1, "gamma": 1}), 1, xi=0.5)
+    stage = stage.replace(peers=classifier.encode(["go right"]))
     hints = classifier.encode(["go left", "not read", "not read"])[:, None]
 
     def phi(*actions):

@@ -7,7 +7,7 @@ import pytest
 
 import jaxhint
 from jaxhint import signals
-from jaxhint.training.q_lambda import QLambdaJob
+from jaxhint.core.collector import Collector
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_a_hint_share_of_zero_is_sparse_training_in_one_population(small, tmp_pa
 
 
 def test_a_stopped_run_resumes_exactly(run, small, tmp_path, monkeypatch):
-    advance, starts = QLambdaJob.advance, []
+    advance, starts = Collector.advance, []
 
     def interrupted(job):
         starts.append(job.steps)
@@ -76,7 +76,7 @@ def test_a_stopped_run_resumes_exactly(run, small, tmp_path, monkeypatch):
             signals.stop.wait()
         return advance(job)
 
-    monkeypatch.setattr(QLambdaJob, "advance", interrupted)
+    monkeypatch.setattr(Collector, "advance", interrupted)
     with pytest.raises(signals.Interrupted):
         jaxhint.train("learn45-best", small, methods="sparse", out=tmp_path)
     summary = jaxhint.train("learn45-best", small, methods="sparse", out=tmp_path)

@@ -3,12 +3,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxhint.networks.foreground import SIDE, ForegroundQ, coarsen
-from jaxhint.networks.policy import Observations
-from jaxhint.settings import Network
-from jaxhint.training.exploration import Bursts, Sights, draw
-from jaxhint.training.q_lambda import Batch, Coefficients, q_lambda_loss
-from jaxhint.training.replay import Replay, Steps
+from jaxhint.core.environments import spec_of
+from jaxhint.core.member import Member
+from jaxhint.envs.tasks import Task
+from jaxhint.learners.exploration import Bursts, PixelCounts, draw
+from jaxhint.learners.q_lambda import QLambda
+from jaxhint.learners.replay import ReplayBuffer, Steps
+from jaxhint.networks.foreground import SIDE, coarsen
+from jaxhint.settings import Settings
 
 KEY = jax.random.key(0)
 
@@ -18,9 +20,9 @@ def filled(count, wins=(), deaths=()):
 
     def step(t):
         won, ended = (jnp.array([False, t in times]) for times in (wins, (*wins, *deaths)))
-        return Steps(jnp.full(2, t), jnp.arange(2), won, ended, jnp.zeros(2, bool))
+        return Steps(jnp.full(2, t), jnp.arange(2), won * 1.0, won, ended, jnp.zeros(2, bool))
 
-    replay = Replay.empty(step(0), 8)
+    replay = ReplayBuffer.empty(step(0), 8)
     for t in range(count):
         replay = replay.add(step(t))
     return replay
@@ -46,9 +48,9 @@ def test_draws_follow_the_odds_and_never_take_odds_of_zero():
 
 
 def test_a_burst_holds_its_action_until_it_or_the_episode_ends():
-    bursts, greedy = Bursts(jnp.full(4, 7), jnp.array([2, 2, 0, 0])), jnp.full(4, 1)
+    bursts, greedy = Bursts(jnp.full(4, 7), jnp.array([2, 2, 0, 0]), jnp.ones(4)), jnp.full(4, 1)
     first, chance = jnp.array([False, True, False, False]), jnp.array([1, 0, 0, 1])
-    chosen = bursts.choose(KEY, greedy, first, chance, jnp.eye(18)[4])
+    chosen = bursts.choose(jax.random.split(KEY, 4), greedy, first, chance, jnp.eye(18)[4])
     assert (chosen.actions.tolist(), chosen.left[:3].tolist()) == ([7, 1, 1, 4], [1, 0, 0])
 
 
@@ -59,11 +61,11 @@ def sprite(*columns):
     return frame
 
 
-def test_novelty_is_that_of_the_rarest_sight_and_ends_at_the_reach():
-    sights = Sights.starting_at(sprite(0)).add(np.stack([sprite(0)] * 9 + [sprite(4)] * 16))
+def test_novelty_is_that_of_the_rarest_cell_and_ends_at_the_reach():
+    counts = PixelCounts.starting_at(sprite(0)).add(np.stack([sprite(0)] * 9 + [sprite(4)] * 16))
     frames = np.stack([sprite(0), sprite(4), sprite(0, 4), sprite(8), sprite() + 100])
-    np.testing.assert_allclose(sights.novelty(frames, 0.25), [1 / 3, 1 / 4, 1 / 3, 1, 0], 1e-6)
-    assert sights.novelty(frames, 1)[-1] == 1
+    np.testing.assert_allclose(counts.novelty(frames, 0.25), [1 / 3, 1 / 4, 1 / 3, 1, 0], 1e-6)
+    assert counts.novelty(frames, 1)[-1] == 1
 
 
 def test_coarsening_takes_block_means_and_leaves_small_frames_alone():
@@ -74,17 +76,20 @@ def test_coarsening_takes_block_means_and_leaves_small_frames_alone():
 
 
 def test_the_loss_is_the_error_to_pengs_return_and_spares_the_background():
-    network, frames = ForegroundQ(Network(mlp=(), gru=0), 2), np.zeros((5, 1, 1, SIDE, SIDE), "u1")
-    params = network.init(KEY, None, Observations(frames[0]), np.zeros(1, bool))
+    settings = Settings(replay={"hidden": (), "gamma": 0.9, "trace": 0.8})
+    member = Member("sparse", 0, settings, Task("any", "montezuma_revenge", (), None, b""))
+    learner = QLambda.create(member, spec_of(member)._replace(num_actions=2))
+    frames = np.zeros((5, 1, 1, SIDE, SIDE), np.uint8)
+    params = learner.policy.initial_params(KEY, frames[0])
     params["params"]["Dense_0"]["bias"] = jnp.array([4.0, 1, -1])  # Q = 0.5 and 0.3 everywhere
     params["params"]["Dense_0"]["kernel"] += 1
     actions, reached, truncated = np.array([[0, 1, 1, 0, 0], [0, 1, 0, 0, 0], [0, 0, 1, 0, 0]])[
         ..., None
     ]
-    steps = Steps(frames, actions, reached > 0, reached > 0, truncated > 0)
-    own = Coefficients(*[None] * 8)._replace(gamma=0.9, trace=0.8)
-    batch = Batch(steps, reached[:-1] * 1.0, own)
-    gradients, metrics = jax.grad(q_lambda_loss, 1, has_aux=True)(network, params, batch)
+    steps = Steps(frames, actions, reached * 1.0, reached > 0, reached > 0, truncated > 0)
+    gradients, metrics = jax.grad(
+        lambda params: learner.loss(params, steps, steps.rewards[:-1])[:2], has_aux=True
+    )(params)
     returns = np.array([0.9 * (0.2 * 0.5 + 0.8 * 1), 1, 0.9 * 0.5, 0.9 * 0.5])
     assert metrics["loss"] == pytest.approx(np.mean((returns - [0.5, 0.3, 0.3, 0.5]) ** 2), 1e-4)
     assert not gradients["params"]["background"].any()
