@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from jaxhint.envs.settings import Atari, SavedStart
 from jaxhint.errors import InputError
@@ -25,6 +25,12 @@ def _sorted_pairs(table: Any) -> Any:
         if not isinstance(value, int | float | str):
             raise InputError(f"{name}: should be a number, a flag or a string, not {value!r:.80}")
     return sorted(dict(table).items())
+
+
+def _optimizer(name: str) -> str:
+    if name != "adam" and not is_plugin(name):
+        raise ValueError(f"should be 'adam' or module:function, not {name!r:.80}")
+    return name
 
 
 Options = Annotated[
@@ -57,7 +63,7 @@ class Settings(Record):
     """Your own reward stages, each `module:name`, applied after the method's."""
     auxiliary_losses: tuple[str, ...] = ()
     """Your own terms for the learner's loss, each `module:function`."""
-    optimizer: str = "adam"
+    optimizer: Annotated[str, AfterValidator(_optimizer)] = "adam"
     """`adam`, or `module:function` from a learning rate to an optax transformation."""
     options: Options = ()
     """`options.NAME` is a setting of your own learner, stage, loss or optimiser."""

@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxhint.core.job import Tree
 from jaxhint.core.timing import count_upload
+from jaxhint.networks import sharding
 from jaxhint.networks.sharding import BATCH_AXIS, MEMBER_AXIS, VMAP_AXIS
 
 # Programs that sum across devices must reach them all in one order, or they wait for each other.
@@ -60,8 +61,15 @@ class Population:
         """Host arrays [size, ...], which must not change afterwards."""
         return jax.tree.map(lambda x: self._put(np.asarray(x), MEMBER_AXIS), tree)
 
-    def put_batch(self, array: np.ndarray) -> jax.Array:
+    @functools.cached_property
+    def _reads_host_memory(self) -> bool:
+        return self._mesh.size == 1 and sharding.on_cpu()
+
+    def put_batch(self, array: np.ndarray) -> Any:
         """[size, batch, ...], of which each of a member's devices is sent only its share."""
+        if self._reads_host_memory:  # `device_put` would cost as much as a small network
+            count_upload(array.nbytes)
+            return array
         return self._put(array, MEMBER_AXIS, BATCH_AXIS)
 
     def _put(self, array: np.ndarray, *axes: str) -> jax.Array:
@@ -87,7 +95,11 @@ class Population:
             with _LAUNCHING:
                 return jax.block_until_ready(jitted(*arguments))
 
-        return in_turn if self.is_split else jitted
+        def in_place(*arguments: Any) -> Any:
+            with jax.transfer_guard_host_to_device("allow"):
+                return jitted(*arguments)
+
+        return in_turn if self.is_split else in_place if self._reads_host_memory else jitted
 
 
 _ONE_AT_A_TIME: set[Callable] = set()

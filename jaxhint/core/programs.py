@@ -33,9 +33,9 @@ class Constants(NamedTuple):
     key: ArrayLike  # uint32 [KEY_WORDS]
     decisions: ArrayLike  # [] float: in each environment, over all of training
 
-    def key_for(self, purpose: int, clock: Array) -> Array:
+    def key_for(self, purpose: int, clock: Array, env: ArrayLike = 0) -> Array:
         # On a CPU the default generator is a loop of dozens of kernels; this one is unrolled.
-        data = self.key + jnp.array([0, 0, purpose, clock], jnp.uint32)
+        data = self.key + jnp.array([0, env, purpose, clock], jnp.uint32)
         return jax.random.wrap_key_data(data, impl="threefry4x32")
 
 
@@ -74,14 +74,19 @@ def _row(pending: Pending, outcome: Outcome) -> dict[str, Any]:
     return row | {"true_rewards": outcome.reward, "endings": outcome.ending}
 
 
-def _recorded(group: Group, outcome: Outcome) -> dict[str, Any]:
-    def write(rows: Array, row: Array) -> Array:
-        return row[None] if len(rows) == 1 else rows.at[group.clock % len(rows)].set(row)
+def _recorded(group: Group, outcome: Outcome) -> tuple[Group, dict[str, Any]]:
+    """The group with this step in its record, and the whole rollout so far."""
 
-    row = {name: x for name, x in _row(group.pending, outcome).items() if x is not None}
-    return group.record | {
-        name: jax.tree.map(write, group.record[name], x) for name, x in row.items()
+    def write(rows: Array, row: Array) -> Array:
+        time = group.clock.astype(jnp.uint32) % len(rows)
+        return jax.lax.dynamic_update_index_in_dim(rows, row, time, 0)
+
+    row = _row(group.pending, outcome)
+    record = {
+        name: rows if row[name] is None else jax.tree.map(write, rows, row[name])
+        for name, rows in group.record.items()
     }
+    return group._replace(record=record), jax.tree.map(lambda x: x[None], row) | record
 
 
 def _first_step(layout: Layout, packet: Array) -> tuple[Outcome, TimeStep]:
@@ -111,6 +116,8 @@ def open_group(
         pending, outcome._replace(ending=outcome.observation if layout.packet.endings else None)
     )
     record = jax.tree.map(lambda x: jnp.zeros((learner.rollout, *x.shape), x.dtype), row)
+    if learner.rollout == 1:  # its one step is at hand, but for what comes up apart from packets
+        record = {} if layout.packet.holds_endings else {"endings": record["endings"]}
     return Group(pending, jnp.array(-1), record if layout.records else {})
 
 
@@ -119,7 +126,7 @@ def act(
 ) -> tuple[Group, Array]:
     """Record what the pending decision led to, and make the next."""
     outcome, clock, count = layout.packet.unpack(packet), group.clock + 1, len(packet)
-    record = _recorded(group, outcome) if layout.records else {}
+    record = _recorded(group, outcome)[0].record
     step = TimeStep(
         observations=_observe(layout.packet, group.pending.observations, outcome),
         first=outcome.terminated | outcome.truncated,
@@ -127,8 +134,8 @@ def act(
         progress=clock / constants.decisions,
     )
     # An environment's key is the same however the environments are grouped.
-    key, envs = constants.key_for(_ACTING, clock), index * count + jnp.arange(count)
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, envs)
+    envs = index * count + jnp.arange(count)
+    keys = jax.vmap(lambda env: constants.key_for(_ACTING, clock, env))(envs)
     decision = Decision(*constants.learner.act(state, group.pending.carry, step, keys))
     actions = decision.actions.astype(jnp.int32)
     return Group(Pending(*step[:3], actions, *decision[1:]), clock, record), actions
@@ -154,12 +161,12 @@ def prepare(
     """Finish the rollout, pass its rewards through the stages, and ready it for the learner."""
     (training, groups), learner = changing, constants.learner
     outcomes, clock = list(map(layout.packet.unpack, packets)), groups[0].clock
-    groups = [g._replace(record=_recorded(g, o)) for g, o in zip(groups, outcomes, strict=True)]
+    groups, records = map(list, zip(*map(_recorded, groups, outcomes), strict=True))
 
     def joined(parts: list[Tree], axis: int = 0) -> Tree:
         return jax.tree.map(lambda *x: jnp.concatenate(x, axis), *parts)
 
-    record, pending = joined([g.record for g in groups], 1), joined([g.pending for g in groups])
+    record, pending = joined(records, 1), joined([g.pending for g in groups])
     trajectory = Trajectory(
         **record | ({} if hints is None else {"hints": hints}),
         rewards=record["true_rewards"],

@@ -36,9 +36,9 @@ class Stages(NamedTuple):
         for first_stream, stages in zip(_FIRST_STREAMS, self, strict=True):
             advanced = []
             for stream, stage in enumerate(stages, start=first_stream):
-                stage, rewards, *values = stage(
-                    jax.random.fold_in(key, stream), rewards, experience
-                )
+                # Without the barrier, XLA compiles this hash again into each that follows it.
+                own = jax.lax.optimization_barrier(jax.random.fold_in(key, stream))
+                stage, rewards, *values = stage(own, rewards, experience)
                 advanced.append(stage)
                 logged.update(*values)
             groups.append(tuple(advanced))

@@ -4,11 +4,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxhint.core.population import Population
 from jaxhint.envs.pool import AtariGames
+from jaxhint.envs.settings import Atari
 from jaxhint.networks.encoder import Encoder
-from jaxhint.networks.patches import PatchIndex
-from jaxhint.settings import Atari
-from jaxhint.training.population import ObservationSet, over_members
+from jaxhint.networks.patches import distinct_windows
 
 CHANNELS = (4, 6, 5)
 ENCODER = Encoder(CHANNELS)
@@ -51,62 +51,61 @@ def params():
 @pytest.fixture(scope="module")
 def real():
     game = AtariGames("MontezumaRevenge-v5", [0], Atari(frame_stack=2))
-    game.reset()
-    return np.concatenate([game.step(np.array([5])).observation for _ in range(6)])
+    frames = np.concatenate(
+        [game.reset().copy()] + [game.step(np.array([5])).observation.copy() for _ in range(6)]
+    )
+    return np.stack([frames[:-1], frames[1:]], 1)
 
 
 @pytest.mark.parametrize("kind", ["real", "noise", "blank"])
-@pytest.mark.parametrize("shared", [True, False])
-def test_outputs_and_gradients_match_flax(params, real, kind, shared):
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32], ids=["shared", "dense"])
+def test_outputs_and_gradients_match_flax(params, real, kind, dtype):
     frames = {"real": real, "noise": NOISE, "blank": 0 * NOISE}[kind]
-    patches = PatchIndex(frames).select() if shared else None
-    assert_close(actual_for(params, frames, patches), expected_for(params, frames))
+    assert_close(actual_for(params, frames.astype(dtype)), expected_for(params, frames))
+
+
+find_windows = jax.jit(distinct_windows)
 
 
 def test_noise_fills_every_bucket_and_real_frames_few(real):
-    noisy, sparse = PatchIndex(NOISE).select(), PatchIndex(real).select()
-    assert noisy.filled.tolist() == [len(table) for table in noisy[:3]]
-    assert sparse.filled[0] == 1 < len(sparse.corners)
+    noisy, sparse = find_windows(NOISE), find_windows(real)[0]
+    assert [layer.filled for layer in noisy] == [len(layer.places) for layer in noisy]
+    assert sparse.filled == 1 < len(sparse.places)
 
 
-@pytest.mark.parametrize("excess", [-1, 0, 1])
-def test_no_row_is_lost_where_a_bucket_overflows(params, excess):
-    rows = PatchIndex(NOISE).select().corners.shape[1]
-    # A corner pixel lies in one window, and any other in up to four.
-    frames, rng = 0 * NOISE, np.random.default_rng(1)
-    while (distinct := len(np.unique(windows(frames), axis=0))) != rows + excess:
-        inner = distinct < rows - 6
-        for _ in range(max(1, (rows - 6 - distinct) // 5)):
-            place = rng.integers(84, size=2) if inner else rng.choice([0, 83], 2)
-            frames[rng.integers(6), rng.integers(2), *place] = rng.integers(1, 256)
-    patches = PatchIndex(frames).select()
-    assert patches.filled[0] == (2 if excess > 0 else 1)
-    assert_close(actual_for(params, frames, patches), expected_for(params, frames))
+def test_no_row_is_lost_where_a_bucket_overflows(params):
+    rows, frames, counts = find_windows(NOISE)[0].places.shape[1], 0 * NOISE, set()
+    rng = np.random.default_rng(1)
+    while (count := int(find_windows(frames)[0].ids.max()) + 1) <= rows + 1:
+        if count >= rows - 1:
+            assert_close(actual_for(params, frames), expected_for(params, frames))
+            counts.add(count)
+        # A corner pixel lies in one window, and any other in up to four.
+        place = rng.integers(84, size=2) if count < rows - 10 else rng.choice([0, 83], 2)
+        frames[rng.integers(6), rng.integers(2), *place] = rng.integers(1, 256)
+    assert {rows, rows + 1} <= counts
 
 
-def windows(frames):
+def test_windows_that_differ_in_one_bit_are_never_shared():
+    places = np.random.default_rng(2).integers([2, 8, 8, 8], size=(6, 20, 4))
+    frames = 0 * NOISE
+    for frame, changes in zip(frames, places, strict=True):
+        for i, (channel, y, x, bit) in enumerate(changes):
+            frame[channel, 16 * (i // 5) + y, 16 * (i % 5) + x] = 1 << bit
     view = np.lib.stride_tricks.sliding_window_view(frames, (8, 8), (2, 3))[:, :, ::4, ::4]
-    return np.moveaxis(view, 1, 3).reshape(-1, 128)
-
-
-def test_a_minibatch_with_repeats_is_cut_from_the_index(params, real):
-    rows = np.array([5, 0, 0, 3, 2, 5])
-    patches = PatchIndex(real).select(rows)
-    assert_close(actual_for(params, real, patches), expected_for(params, real[rows]))
+    pixels, found = np.moveaxis(view, 1, 3).reshape(-1, 128), find_windows(frames)[0]
+    np.testing.assert_array_equal(pixels[found.places.ravel()[found.ids]], pixels)
 
 
 def test_members_with_different_numbers_of_patches_share_a_vmap(params, real):
-    gradient = with_gradient(lambda params, seen: ENCODER.apply(params, seen.source, seen.patches))
     both = jax.tree.map(lambda x: np.stack([x, x]), params)
-    actual = over_members(2, gradient)(both, ObservationSet(np.stack([real, NOISE])).all())
+    actual = Population(2).program(with_gradient(ENCODER.apply))(both, np.stack([real, NOISE]))
     for member, frames in enumerate((real, NOISE)):
         assert_close(jax.tree.map(lambda x, i=member: x[i], actual), expected_for(params, frames))
 
 
 def test_bfloat16_is_close(params, real):
-    features = jax.jit(Encoder(CHANNELS, jnp.bfloat16).apply)(
-        params, real, PatchIndex(real).select()
-    )
+    features = jax.jit(Encoder(CHANNELS, jnp.bfloat16).apply)(params, real)
     assert features.dtype == jnp.bfloat16
     np.testing.assert_allclose(np.float32(features), expected_for(params, real)[1], atol=0.03)
 
@@ -115,8 +114,8 @@ def test_edges_ignore_the_grey_of_each_row_but_not_a_dot():
     encoder = Encoder(CHANNELS, edges=True)
     stripes = np.broadcast_to(NOISE[..., :1], NOISE.shape).copy()
     params = jax.jit(encoder.init)(jax.random.key(0), stripes)
-    np.testing.assert_allclose(encoder.apply(params, stripes), 0, atol=1e-4)
+    np.testing.assert_allclose(jax.jit(encoder.apply)(params, stripes), 0, atol=1e-4)
     stripes[:, :, 40, 40] += 128
-    dense = encoder.apply(params, stripes)
+    dense = encoder.apply(params, np.float32(stripes))
     assert dense.max() > 0.01
-    assert_close(jax.jit(encoder.apply)(params, stripes, PatchIndex(stripes).select()), dense)
+    assert_close(jax.jit(encoder.apply)(params, stripes), dense)

@@ -2,26 +2,31 @@ from contextlib import closing
 
 import jax
 import numpy as np
-import optax
 import pytest
 from flax import struct
-from jaxhint.training.dqn import Coefficients, DQNJob, Transition, Weights, learn
 
 from jaxhint.core.member import Member
-from jaxhint.networks.q_network import QNetwork
-from jaxhint.settings import DQN, Settings
+from jaxhint.envs.base import Spec
+from jaxhint.learners.dqn import DQN, Transitions
+from jaxhint.methods import collecting
+from jaxhint.methods.registry import job_for, method_of
+from jaxhint.settings import Settings
 
 
 def member(method="true", seed=0, steps=450, env="CartPole-v0", **dqn):
     settings = Settings(
-        experiment="dqn", env=env, steps=steps, noise=0.2, xi=0.5, eval_episodes=4, dqn=DQN(**dqn)
+        experiment="dqn", env=env, steps=steps, noise=0.2, xi=0.5, eval_episodes=4, dqn=dqn
     )
     return Member(method, seed, settings)
 
 
-def train(members, saved=None, **options):
+def replayed(rows):
+    return Transitions(*np.split(rows[..., :-3], 2, -1), *np.moveaxis(rows[..., -3:], -1, 0))
+
+
+def train(members, saved=None):
     """The final state, and each call's metrics."""
-    with closing(DQNJob(members, **options)) as job:
+    with closing(job_for(members, None)) as job:
         if saved:
             job.restore(saved)
         rows = []
@@ -34,7 +39,7 @@ def train(members, saved=None, **options):
 def population(steps=450, learning_rate=1e-3):
     return [
         member("surrogate-estimated", 1, steps, dueling=True),
-        member("peer", 2, steps, peer="second-step", learning_rate=learning_rate),
+        member("peer", 2, steps, learning_rate=learning_rate),
         member("peer", 3, steps, warmup=250),
     ]
 
@@ -47,19 +52,19 @@ def trained():
 def update_by_hand(**dqn):
     """One update of a linear network whose values are the same in every state."""
     online, target = (
-        {"params": {"layer_0": np.float32([[0, 0], [0, left], [0, right]])}}
+        {"params": {"q": {"layer_0": np.float32([[0, 0], [0, left], [0, right]])}}}
         for left, right in ((1, 2), (30, 10))
     )
-    states = np.zeros((1, 3), np.float32)
-    batch = Transition(states, states, np.array([0, 1, 1]), np.float32([1, -1, 3]), np.eye(3)[2])
-    own = Coefficients.of(member(gamma=0.5, learning_rate=0.1, target_rate=0.5, **dqn))
-    weights = Weights(online, target, optax.scale_by_adam().init(online))
-    weights, loss = jax.jit(learn, static_argnums=(0, 1))(
-        QNetwork((), 2), True, weights, batch, own
+    states = np.zeros((3, 1), np.float32)
+    batch = Transitions(states, states, np.array([0, 1, 1]), np.float32([1, -1, 3]), np.eye(3)[2])
+    own = member(gamma=0.5, learning_rate=0.1, target_rate=0.5, hidden=(), **dqn)
+    learner = DQN.create(own, Spec((("", (1,), "float32"),), 2), method_of(own).xi(own, "loss"))
+    weights, target, metrics = jax.jit(DQN.learn)(
+        learner, learner.optimizer.init(online), target, batch
     )
-    biases = jax.tree.map(lambda layer: layer[1:, 1] if layer.ndim else layer, weights)
-    online, target, count, momentum, _ = jax.tree.leaves(biases)
-    return loss, online, target, count, momentum
+    biases = jax.tree.map(lambda layer: layer[1:, 1] if layer.ndim else layer, (target, weights))
+    target, online, count, momentum, _ = jax.tree.leaves(biases)
+    return metrics["loss"], online, target, count, momentum
 
 
 def test_double_q_update_by_hand():
@@ -87,26 +92,26 @@ def test_second_step_by_hand():
 
 
 def test_metrics_and_warmup(trained):
-    (state, _), rows = trained
+    state, rows = trained[0]["learner"], trained[1]
     assert len(rows) == 3
-    assert state.weights.moments.count.tolist() == [440, 880, 200]
+    assert state.weights.optimizer.count.tolist() == [440, 440, 200]
     assert (rows[0]["loss"] > 0).tolist() == [True, True, False]
-    steps = Transition.unpack(state.replay.transpose(2, 0, 1))
+    steps = replayed(state.replay)
     np.testing.assert_array_equal(sum(row["episodes"] for row in rows), steps.terminated.sum(1))
-    assert np.mean(steps.reward[1:] == -1) == pytest.approx(0.2, abs=0.04)
+    assert np.mean(steps.rewards[1:] == -1) == pytest.approx(0.2, abs=0.04)
 
 
 def test_a_member_learns_the_same_alone(trained):
-    (together, actions), _ = trained
-    (alone, own_actions), _ = train(population()[2:])
-    np.testing.assert_array_equal(own_actions, actions[:, 2:])
+    together, alone = trained[0]["learner"], train(population()[2:])[0]["learner"]
+    np.testing.assert_array_equal(alone.replay, together.replay[2:])
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b[2:], atol=1e-4), alone, together)
 
 
 def test_a_diverging_member_harms_no_other(trained):
-    (state, _), rows = train(population(learning_rate=1e30))
+    state, rows = train(population(learning_rate=1e30))
     assert np.isfinite(rows[-1]["loss"]).tolist() == [True, False, True]
-    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a[::2], b[::2]), state, trained[0][0])
+    both = state["learner"], trained[0]["learner"]
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a[::2], b[::2]), *both)
 
 
 def test_a_restored_job_continues_exactly_and_to_more_steps(trained):
@@ -122,20 +127,20 @@ class Doubling(struct.PyTreeNode):
         return self, 2 * rewards
 
 
-def test_replay_wraps_and_a_time_out_bootstraps_from_its_last_observation():
-    cars = [member(env="MountainCar-v0", steps=210, replay=50, hidden=())]
-    (state, _), rows = train(cars, own_stages=lambda member: [Doubling()])
-    steps = Transition.unpack(np.roll(state.replay[0], -10, axis=0).T)  # 160 to 209
+def test_replay_wraps_and_a_time_out_bootstraps_from_its_last_observation(monkeypatch):
+    monkeypatch.setattr(collecting, "users_stages", lambda member: (Doubling(),))
+    state, rows = train([member(env="MountainCar-v0", steps=210, replay=50, hidden=())])
+    steps = replayed(np.roll(state["learner"].replay[0], -10, axis=0))  # 160 to 209
     assert rows[0]["length_sum"] == 200
     assert not steps.terminated.any()
-    assert (steps.reward == -2).all()
-    restarts = (steps.next_observation[:, :-1] != steps.observation[:, 1:]).any(0)
+    assert (steps.rewards == -2).all()
+    restarts = (steps.next_observations[:-1] != steps.observations[1:]).any(1)
     assert (160 + np.flatnonzero(restarts)).tolist() == [199]
 
 
 def test_learns_cartpole():
     members = [member(seed=seed, steps=4000, dueling=seed % 2 == 1) for seed in range(3)]
-    with closing(DQNJob(members)) as job:
+    with closing(job_for(members, None)) as job:
         while not job.finished:
             job.advance()
         returns = job.evaluate().returns
