@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -198,10 +198,9 @@ class Collector:
             group.upload_endings(self._rollout)
         if not practice or practice.hint_width:
             return packets, None
-        played = jax.tree.map(
-            lambda *x: np.concatenate(x, 2), *(g.take_played() for g in self._groups)
-        )
-        return packets, self._population.put(practice.write_hints(*played, clock))
+        played = zip(*(group.take_played() for group in self._groups), strict=True)
+        frames, first, starts = (np.concatenate(parts, 2) for parts in played)
+        return packets, self._population.put(practice.write_hints(frames, first, starts, clock))
 
     def _learn(
         self, packets: list[jax.Array], hints: jax.Array | None
@@ -212,8 +211,8 @@ class Collector:
         if not self._learns:
             self._act(packets)
             return []
-        if self._fused:
-            (self._training, (self._groups[0].device,)), metrics, actions = self._fused(*inputs)
+        if fused := self._fused:
+            (self._training, (self._groups[0].device,)), metrics, actions = fused(*inputs)
             self._groups[0].actions = self._population.get(actions).ravel()
             return [metrics]
         if not self._calls:
@@ -238,7 +237,7 @@ class Collector:
         return [metrics, *history]
 
     @functools.cached_property
-    def _fused(self) -> Any:
+    def _fused(self) -> Callable | None:
         if self._rollout == 1 and not self._calls and self._learner.fuses_steps:
             return self._population.program(programs.learn_and_act, self._layout, donate=True)
         return None

@@ -35,7 +35,7 @@ class Constants(NamedTuple):
 
     def key_for(self, purpose: int, clock: Array, env: ArrayLike = 0) -> Array:
         # On a CPU the default generator is a loop of dozens of kernels; this one is unrolled.
-        data = self.key + jnp.array([0, env, purpose, clock], jnp.uint32)
+        data = jnp.add(self.key, jnp.array([0, env, purpose, clock], jnp.uint32))
         return jax.random.wrap_key_data(data, impl="threefry4x32")
 
 

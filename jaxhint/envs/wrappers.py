@@ -33,6 +33,13 @@ class Replayed(_Wrapper):
     def __init__(self, envs: Environments, count: int, num_actions: int) -> None:
         super().__init__(envs)
         self._count, self._dtype, self._played = count, np.min_scalar_type(num_actions), bytearray()
+        self._opening: Observation = None
+
+    def reset(self) -> Observation:
+        """Only once: a second would draw other first states than the snapshot's actions met."""
+        if self._opening is None:
+            self._opening = self._envs.reset()
+        return self._opening
 
     def send(self, actions: np.ndarray) -> None:
         self._played += actions.astype(self._dtype).tobytes()

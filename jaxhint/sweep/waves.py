@@ -72,19 +72,19 @@ def plan(
     return sorted(waves, key=lambda wave: position[id(wave[0])])
 
 
-def _shape(member: Member, learner: type[Learner] | None) -> Hashable:
+def _shape(member: Member, learner: Any) -> Hashable:
     emulator = member.task and (member.task.game, member.task.start is None)
     if learner:
         return emulator, _static(member.settings, learner)
     method, (leaves, stages) = method_of(member), jax.tree.flatten(users_stages(member))
-    shared = (
+    shared: tuple = (
         method.learner,
         method.job,
         method.shared_by_a_wave(member),
         stages,
         *map(np.shape, leaves),
     )
-    return emulator, _static(member.settings, method.learner), shared
+    return emulator, _static(member.settings, shared[0]), shared
 
 
 @functools.lru_cache(maxsize=2**14)
