@@ -114,9 +114,7 @@ PPO_METHODS: Methods = {
     **_SHAPING,
     "ssi": _SSI,
     "ssi-peer": _after_ssi(_SHAPING["extlang-peer"]),
-    "ssi-frozen": dataclasses.replace(
-        _SSI, learns=False, ignores=("shaping.weight", "noise", "reward_stages")
-    ),
+    "ssi-frozen": dataclasses.replace(_SSI, learns=False),
 }
 REPLAY_METHODS: Methods = {
     "sparse": Method(QLambda, collect, ("reward_stages",), ignores=("replay.hint_share",)),

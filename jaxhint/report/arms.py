@@ -162,7 +162,7 @@ def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value]
     played = Played.of((task for run in runs for task in run.manifest["tasks"]), envs)
     for run, contents in zip(runs, _contents(runs), strict=True):
         for same in group_by(run.members, lambda member: id(member.settings)).values():
-            used = effective(same[0].settings, played)
+            used = effective(same[0].method, same[0].settings, played)
             table = {k: contents.get(k, _with_code(v, run)) for k, v in used.items()}
             table["tasks"], table["env"] = contents["tasks"], plain(used["env"])
             if code := run.manifest["code"].get(used["env"]):

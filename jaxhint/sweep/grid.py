@@ -71,7 +71,7 @@ def idle_sweeps(study: Study, members: Sequence[Member]) -> list[str]:
 
 
 def _used(study: Study, method: str, settings: Settings, played: Played) -> dict[str, Any]:
-    table = effective(read_by(method, settings), played)
+    table = effective(method, read_by(method, settings), played)
     # Loading a game takes a moment, so it is asked only about what the user has set.
     if study.given & _BY_GAME & table.keys() and (game := atari_games().get(settings.env or "")):
         lives, fire, actions = traits(game)

@@ -114,7 +114,7 @@ def extend(old: Manifest | None, study: Study, wanted: Sequence[Member]) -> Mani
         ids, waves, used = [entry["id"] for entry in old["members"]], old["waves"], old["versions"]
         lengths, defaults = old["lengths"], old["defaults"]
     played = played_by([*members, *wanted])
-    used_by = functools.cache(lambda *arm: effective(read_by(*arm), played))
+    used_by = functools.cache(lambda *arm: effective(arm[0], read_by(*arm), played))
     text = functools.cache(lambda *arm: json.dumps(used_by(*arm)))
     _check_values(set(_arms(members)), set(_arms(wanted)), used_by)
 

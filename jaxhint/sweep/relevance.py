@@ -33,9 +33,9 @@ class Played(NamedTuple):
         )
 
 
-def effective(table: Table, played: Played) -> dict[str, Any]:
+def effective(method: str, table: Table, played: Played) -> dict[str, Any]:
     """`table` without the settings that change nothing."""
-    idle = {*_idle_for_the_game(table, played), *_idle_for_the_method(table)}
+    idle = {*_idle_for_the_game(table, played), *_idle_for_the_method(method, table)}
     return {k: v for k, v in table.items() if not {k, k.partition(".")[0]} & idle}
 
 
@@ -60,7 +60,7 @@ def _idle_for_the_game(table: Table, played: Played) -> Iterator[str]:
         yield "network.mlp"
 
 
-def _idle_for_the_method(table: Table) -> Iterator[str]:
+def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
     pretrains, dagger = "ssi.steps" in table, "cloning.rounds" in table
     if table.get("classifier.model"):
         yield from ("classifier.pairs", "classifier.updates", "classifier.noise", "classifier.xi")
@@ -71,6 +71,8 @@ def _idle_for_the_method(table: Table) -> Iterator[str]:
         yield from ("decoder", "ssi.temperature")
     if table.get("shaping.weight") == 0 and not pretrains:
         yield from ("shaping.potential", "classifier", "xi")
+    if method == "ssi-frozen":  # run folders hold these for it
+        yield from ("shaping.weight", "noise", "reward_stages")
     if not table.get("xi"):
         yield from ("dqn.peer", "cloning.peer", "co_training")
     if table.get("replay.novelty") == 0:
