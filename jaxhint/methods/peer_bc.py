@@ -148,13 +148,12 @@ _BC = Method(
     Cloning,
     _clone,
     reads=("noise",),
-    ignores=("cloning.rounds",),
     needs=(EXPERT,),
     shared_by_a_wave=lambda member: (member.task, _expert_source(member)),  # its demonstrations
     check=_check,
     admit=_admit,
 )
-_DAGGER = dataclasses.replace(_BC, job=_clone_in_rounds, ignores=(), check=_check_dagger)
+_DAGGER = dataclasses.replace(_BC, job=_clone_in_rounds, check=_check_dagger)
 METHODS: Methods = {
     "bc": _BC,
     "peer-bc": dataclasses.replace(_BC, reads=("noise", "xi"), peer="loss"),

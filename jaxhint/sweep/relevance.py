@@ -61,7 +61,7 @@ def _idle_for_the_game(table: Table, played: Played) -> Iterator[str]:
 
 
 def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
-    pretrains, dagger = "ssi.steps" in table, "cloning.rounds" in table
+    pretrains, dagger = "ssi.steps" in table, method.endswith("dagger")
     if table.get("classifier.model"):
         yield from ("classifier.pairs", "classifier.updates", "classifier.noise", "classifier.xi")
         yield "classifier.text_encoder"
@@ -80,6 +80,8 @@ def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
     if table.get("replay.hint_share") == 0:
         yield "classifier"
     yield "cloning.lossy_frames"  # it only lets a file in
+    if not dagger:
+        yield "cloning.rounds"
     if table.get("cloning.demonstrations") and not dagger:
         yield from ("cloning.episodes", "cloning.expert")
     if table.get("cloning.demonstrations") or table.get("cloning.expert"):  # no expert is trained
