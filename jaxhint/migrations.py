@@ -3,7 +3,6 @@
 Format 1 is that of release 0.1.0.
 """
 
-import itertools
 import json
 import logging
 import re
@@ -33,11 +32,6 @@ _IMPLIED = {
     "ssi.reads_hint": False,
 }
 _IMPLIED_EVERYWHERE = {"optimizer": "adam", "auxiliary_losses": [], "network.torso": "auto"}
-_UNREAD = {  # what format 1 lists for a method that does not read it
-    "bc": ("cloning.rounds",),
-    "peer-bc": ("cloning.rounds",),
-    "ssi-frozen": ("shaping.weight", "noise", "reward_stages"),
-}
 _SSI_STEPS = 500_000
 
 
@@ -53,14 +47,11 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     if ssi and min(lengths) != min(steps, _SSI_STEPS):
         kept |= ssi
 
-    methods = {entry["settings"]: entry["method"] for entry in stored["members"]}
-
-    def complete(number: int, table: dict[str, Any]) -> dict[str, Any]:
+    def complete(table: dict[str, Any]) -> dict[str, Any]:
         read = {key.partition(".")[0] for key in table}
         implied = {key: value for key, value in _IMPLIED.items() if key.partition(".")[0] in read}
         implied |= _IMPLIED_EVERYWHERE | ({} if "cloning" in read else {"reward_stages": []})
-        whole = {**table, **implied, "goal_on_room_change": on_tasks, **table}
-        return {k: v for k, v in whole.items() if k not in _UNREAD.get(methods[number], ())}
+        return {**table, **implied, "goal_on_room_change": on_tasks, **table}
 
     return stored | {
         "format": FORMAT,
@@ -68,7 +59,7 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
         "lengths": {str(steps): ssi},
         "code": {},
         "data": "public" if stored["config"]["data"] else "bundled",
-        "settings": list(itertools.starmap(complete, enumerate(stored["settings"]))),
+        "settings": list(map(complete, stored["settings"])),
         "envs": {
             env: "atari" if env.endswith("-v5") else "vector"
             for table in stored["settings"]
