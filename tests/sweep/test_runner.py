@@ -202,7 +202,7 @@ def test_a_pre_empted_task_saves_and_is_requeued(tiny, tmp_path):
     pytest.importorskip("submitit")
     with ThreadPoolExecutor() as threads:
         running = threads.submit(
-            jaxhint.train, "ppo-classic", tiny, steps=320, out=tmp_path, cluster="local"
+            jaxhint.train, "ppo-classic", tiny, steps=16000, out=tmp_path, cluster="local"
         )
         while not (running.done() or (tmp_path / "waves/0000/.lock").exists()):
             time.sleep(0.01)
@@ -210,7 +210,7 @@ def test_a_pre_empted_task_saves_and_is_requeued(tiny, tmp_path):
             if is_alive(child) and "submitit.core._submit" in child.cmdline():
                 child.send_signal(signal.SIGUSR2)
     assert running.result()["members"][0]["status"] == "finished"
-    assert jaxhint.read_run(tmp_path).members[0].curve["step"].tolist() == [*range(16, 321, 16)]
+    assert jaxhint.read_run(tmp_path).members[0].curve["step"].tolist() == [*range(16, 16001, 16)]
     assert "Requeued" in next(tmp_path.glob("cluster/*_log.out")).read_text()
     assert len(list(tmp_path.glob("waves/0000/checkpoints/*"))) == 2
 
