@@ -1,7 +1,6 @@
 """The one loop that plays and learns: it owns the environments, episode counts and resuming."""
 
 import functools
-import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from jaxhint.core import programs, timing
 from jaxhint.core.environments import environment_seeds, open_environments
 from jaxhint.core.evaluation import evaluate
-from jaxhint.core.groups import EnvironmentGroup, WriteHints, join
+from jaxhint.core.groups import EnvironmentGroup, WriteHints, count_groups, join
 from jaxhint.core.job import Evaluation, Metrics, Tree
 from jaxhint.core.learner import Learner
 from jaxhint.core.member import Member, keys
@@ -22,6 +21,7 @@ from jaxhint.core.packets import Packet
 from jaxhint.core.population import Population
 from jaxhint.core.programs import KEY_WORDS, Constants, Layout, Training
 from jaxhint.core.stages import Stages
+from jaxhint.core.threads import side_by_side
 from jaxhint.envs.tasks import Task
 from jaxhint.envs.wrappers import Replayed, Segmented
 from jaxhint.networks import sharding
@@ -51,9 +51,7 @@ class Collector:
         self.members, self.steps, self._practice, self._learns = members, 0, practice, learns
         self._learner, self._repeat = learner, learner.repeat(members[0])
         self._steps_per_decision = learner.envs // learner.agents * self._repeat
-        # On a CPU, emulators and networks want the same cores, and nothing is gained by overlap.
-        overlaps = not sharding.on_cpu() and learner.rollout > 1
-        groups = 2 if overlaps and learner.envs % (2 * learner.agents) == 0 else 1
+        groups = count_groups(members[0], learner)
         self._population = population = Population(
             len(members), learner.envs // learner.agents // groups
         )
@@ -182,25 +180,24 @@ class Collector:
 
     def _play(self) -> tuple[list[jax.Array], jax.Array | None]:
         """One rollout. Returns its last packets, and its hints if the policy did not need them."""
-        practice, clock, packets = self._practice, self._clock, []
-        for group in self._groups:
-            group.send()
-        for time, group in itertools.product(range(self._rollout), self._groups):
-            group.receive(time)
-            packet = self._upload(group, clock + time + 1)
-            if time == self._rollout - 1:
-                packets.append(packet)
-            else:
-                group.act(self._constants, self._training.learner, packet)
-                group.send()
+        practice, clock = self._practice, self._clock
+        packets = side_by_side(self._play_group, self._groups)
         timing.enter("updating")
-        for group in self._groups:
-            group.upload_endings(self._rollout)
         if not practice or practice.hint_width:
             return packets, None
         played = zip(*(group.take_played() for group in self._groups), strict=True)
         frames, first, starts = (np.concatenate(parts, 2) for parts in played)
         return packets, self._population.put(practice.write_hints(frames, first, starts, clock))
+
+    def _play_group(self, group: EnvironmentGroup) -> jax.Array:
+        for time in range(self._rollout):
+            group.send()
+            group.receive(time)
+            packet = self._upload(group, self._clock + time + 1)
+            if time < self._rollout - 1:
+                group.act(self._constants, self._training.learner, packet)
+        group.upload_endings(self._rollout)
+        return packet
 
     def _learn(
         self, packets: list[jax.Array], hints: jax.Array | None

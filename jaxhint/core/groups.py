@@ -1,5 +1,6 @@
 """A group of environments on the host, with its observations and its rollout on the device."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,15 +10,29 @@ import numpy as np
 
 from jaxhint.core import programs, timing
 from jaxhint.core.environments import EpisodeCounter
+from jaxhint.core.learner import Learner
+from jaxhint.core.member import Member
 from jaxhint.core.population import Population
 from jaxhint.core.programs import Constants, Group, Layout
 from jaxhint.envs.base import Environments, Observation, Step
+from jaxhint.networks import sharding
+from jaxhint.plugins import is_plugin
 
 # Frames [members, ..., 84, 84], whether each opens an episode, its saved start, and a number for
 # the random stream, to the encoded hint of each that does: [members, ..., D].
 WriteHints = Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
 
+_GROUPS = 2
 _ENDINGS_PER_TRANSFER = 1 / 64  # of a rollout's steps
+
+
+def count_groups(member: Member, learner: Learner) -> int:
+    """Into how many a member's environments are divided, so that emulation overlaps acting."""
+    # On a CPU both want the same cores. Vectors cost less to step than a second call would, and a
+    # user's environment holds the GIL.
+    emulates = learner.setup.spec.kind != "vector" and not is_plugin(member.settings.env)
+    overlaps = emulates and not sharding.on_cpu() and learner.rollout > 1
+    return math.gcd(learner.envs // learner.agents, _GROUPS) if overlaps else 1
 
 
 class EnvironmentGroup:

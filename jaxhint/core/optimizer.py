@@ -81,7 +81,8 @@ class Optimizer(NamedTuple):
         gradients, metrics = jax.grad(total, has_aux=True)(weights.params)
         # Without the barrier, XLA:CPU computes a gradient again for each of its uses.
         gradients = jax.lax.optimization_barrier(gradients)
-        norm = optax.tree.norm(gradients)
+        # Unclipped, it need only be finite or not, and a sum takes half the kernels.
+        norm = (optax.tree.sum if max_gradient_norm is None else optax.tree.norm)(gradients)
         # The loss marks a member as failed, and after the last step no later loss would show this.
         metrics["loss"] = jnp.where(jnp.isfinite(norm), metrics["loss"], jnp.nan)
         if max_gradient_norm is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxhint.core.job import Tree
-from jaxhint.core.timing import count_upload
+from jaxhint.core.timing import UPLOADED, count
 from jaxhint.networks import sharding
 from jaxhint.networks.sharding import BATCH_AXIS, MEMBER_AXIS, VMAP_AXIS
 
@@ -68,14 +68,14 @@ class Population:
     def put_batch(self, array: np.ndarray) -> Any:
         """[size, batch, ...], of which each of a member's devices is sent only its share."""
         if self._reads_host_memory:  # `device_put` would cost as much as a small network
-            count_upload(array.nbytes)
+            count(UPLOADED, array.nbytes)
             return array
         return self._put(array, MEMBER_AXIS, BATCH_AXIS)
 
     def _put(self, array: np.ndarray, *axes: str) -> jax.Array:
         if self._padding:
             array = np.concatenate([array, *[array[-1:]] * self._padding])
-        count_upload(array.nbytes)
+        count(UPLOADED, array.nbytes)
         return jax.device_put(array, self._sharding(*axes))
 
     def get(self, tree: Tree) -> Tree:

@@ -4,13 +4,13 @@ import threading
 import time
 from collections import Counter
 
-UPLOADED = "uploaded bytes"
+UPLOADED, PROCESSOR = "uploaded bytes", "processor seconds"
 
 
 class _Clock(threading.local):
     def __init__(self) -> None:
         self.totals = Counter[str]()
-        self.phase, self.since = "other", time.perf_counter()
+        self.phase, self.since, self.processor = "other", time.perf_counter(), time.thread_time()
 
 
 _clock = _Clock()
@@ -23,12 +23,15 @@ def enter(phase: str) -> None:
     _clock.phase, _clock.since = phase, now
 
 
-def count_upload(size: int) -> None:
-    _clock.totals[UPLOADED] += size
+def count(name: str, amount: int) -> None:
+    _clock.totals[name] += amount
 
 
 def take_totals() -> Counter[str]:
-    """This thread's seconds in each phase, and its uploaded bytes, since the last call."""
+    """Since the last call: this thread's seconds in each phase, and the costs of it and its
+    helpers, in uploaded bytes and processor time."""
     enter("other")
+    before, _clock.processor = _clock.processor, time.thread_time()
     totals, _clock.totals = _clock.totals, Counter()
+    totals[PROCESSOR] += _clock.processor - before  # type: ignore[assignment]
     return totals

@@ -21,9 +21,12 @@ import numpy as np
 from jaxhint import runtime
 from jaxhint.child import Child
 from jaxhint.core.environments import environment_seeds, open_environments
+from jaxhint.core.groups import count_groups
 from jaxhint.core.job import Job
 from jaxhint.core.member import Member
-from jaxhint.core.timing import UPLOADED, take_totals
+from jaxhint.core.threads import side_by_side
+from jaxhint.core.timing import PROCESSOR, UPLOADED, take_totals
+from jaxhint.envs.base import Environments
 from jaxhint.methods.collecting import learner_for
 from jaxhint.methods.registry import job_for, method_of, settings_for
 from jaxhint.sweep import waves
@@ -85,7 +88,7 @@ def measure(config: str | Path, overrides: Mapping[str, Any], size: int, seconds
 
 
 def serve_host_time(connection: Connection) -> None:
-    """The driving thread's processor time, in µs a step. Programs run on other threads, as they
+    """The driving threads' processor time, in µs a step. Programs run on other threads, as they
     would on an accelerator."""
     config, overrides, size, seconds = connection.recv()
     runtime.prepare()
@@ -94,9 +97,8 @@ def serve_host_time(connection: Connection) -> None:
     wave = waves.plan(population(study, size), study.axes.run)[0]
     with ExitStack() as stack:
         (job,) = start_jobs([wave], stack)
-        began = time.thread_time()
         totals = train_for(job, len(wave), seconds / 3)
-        connection.send(1e6 * (time.thread_time() - began) / totals["steps"])
+        connection.send(1e6 * totals[PROCESSOR] / totals["steps"])
 
 
 def serve(connection: Connection) -> None:
@@ -196,15 +198,21 @@ def random_play(wave: Sequence[Member]) -> Iterator[Callable[[float], float]]:
     """A function that plays on for some seconds with no network, and gives the steps a second."""
     learner, rng = learner_for(wave[0], method_of(wave[0])), np.random.default_rng(0)
     seeds, repeat = environment_seeds(wave, learner.envs, "ceiling"), learner.repeat(wave[0])
+    members = list(map(learner.in_training, wave))
+    shares = np.split(seeds, count_groups(wave[0], learner), axis=1)
 
-    def play(seconds: float) -> float:
-        began, steps = time.perf_counter(), 0
+    def play(seconds: float, envs: Environments) -> float:
+        began, steps, count = time.perf_counter(), 0, shares[0].size
         while (elapsed := time.perf_counter() - began) < seconds:
-            envs.step(rng.integers(learner.setup.spec.num_actions, size=seeds.size, dtype=np.int32))
-            steps += seeds.size * repeat
+            envs.step(rng.integers(learner.setup.spec.num_actions, size=count, dtype=np.int32))
+            steps += count * repeat
         return steps / elapsed
 
-    members = list(map(learner.in_training, wave))
-    with closing(open_environments(members, seeds, repeat=repeat)) as envs:
-        envs.reset()
-        yield play
+    with ExitStack() as stack:
+        groups = [
+            stack.enter_context(closing(open_environments(members, share, repeat=repeat)))
+            for share in shares
+        ]
+        for envs in groups:
+            envs.reset()
+        yield lambda seconds: sum(side_by_side(functools.partial(play, seconds), groups))

@@ -5,7 +5,6 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -19,6 +18,7 @@ from jaxhint.methods.collecting import users_stages
 from jaxhint.methods.registry import method_of
 from jaxhint.networks import sharding
 from jaxhint.plugins import options_of
+from jaxhint.schema import Record
 from jaxhint.settings import Settings, as_flat
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.memory import BASE_BYTES, member_bytes, pretraining_bytes, wave_bytes
@@ -72,27 +72,21 @@ def plan(
     return sorted(waves, key=lambda wave: position[id(wave[0])])
 
 
-def _shape(member: Member, learner: Any) -> Hashable:
+def _shape(member: Member, learner: type[Learner] | None) -> Hashable:
     emulator = member.task and (member.task.game, member.task.start is None)
     if learner:
-        return emulator, _static(member.settings, learner)
+        return emulator, _static(member.settings, learner.Config)
     method, (leaves, stages) = method_of(member), jax.tree.flatten(users_stages(member))
-    shared: tuple = (
-        method.learner,
-        method.job,
-        method.shared_by_a_wave(member),
-        stages,
-        *map(np.shape, leaves),
-    )
-    return emulator, _static(member.settings, shared[0]), shared
+    shared = method.learner, method.job, method.shared_by_a_wave(member), stages
+    return emulator, _static(member.settings, method.learner.Config), shared, *map(np.shape, leaves)
 
 
 @functools.lru_cache(maxsize=2**14)
-def _static(settings: Settings, learner: Any) -> str:
+def _static(settings: Settings, config: type[Record]) -> str:
     """A stage's options are left out: they matter only as far as they change its structure."""
     functions = settings.optimizer, *settings.auxiliary_losses
     compiled = {name for name, _ in options_of(*functions, given=settings.options)}
-    compiled |= learner.Config.model_fields.keys() - learner.Config.traced()
+    compiled |= config.model_fields.keys() - config.traced()
     free = _TRACED | {f"options.{name}" for name, _ in settings.options if name not in compiled}
     return repr([value for key, value in as_flat(settings).items() if key not in free])
 

@@ -62,6 +62,13 @@ def test_an_atari_agent_split_over_two_devices_matches_one(tiny, tmp_path):
     chex.assert_trees_all_close(params(tmp_path / "split"), params(tmp_path / "one"), atol=1e-4)
 
 
+def test_groups_in_threads_learn_what_one_group_does(tiny, tmp_path):
+    study = flatten(tiny) | FRAMES | {"ppo.envs": 4, "steps": 64}
+    train_there([("ppo-atari", study, tmp_path / "two")])
+    jaxhint.train("ppo-atari", study, out=tmp_path / "one")
+    chex.assert_trees_all_close(params(tmp_path / "two"), params(tmp_path / "one"), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("study", "programs"),
     [
