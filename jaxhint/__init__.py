@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that the losses, `--help` and emulator workers import no more than
 # they need.
@@ -21,13 +21,16 @@ _HOMES = {
     "hint": "commands.language",
     "load_classifier": "commands.language",
     "load_decoder": "commands.language",
+    "load_follower": "commands.play",
     "load_policy": "commands.evaluate",
     "make_start": "commands.tasks",
+    "play": "commands.play",
     "read_run": "sweep.results",
     "sample": "core.learner",
     "score": "commands.language",
     "tasks": "commands.tasks",
     "train": "commands.train",
+    "train_follower": "commands.follower",
     "write_report": "report",
 }
 

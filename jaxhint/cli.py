@@ -94,6 +94,26 @@ def _score(arguments: Arguments) -> None:
         say(f"R does not know: {', '.join(unknown_words)}")
 
 
+def _play(arguments: Arguments) -> None:
+    options = arguments.out, arguments.start, arguments.model, arguments.seed
+    for attempt in jaxhint.play(arguments.rest, *options):
+        unknown_words = f" (unknown: {', '.join(attempt.unknown_words)})" * bool(
+            attempt.unknown_words
+        )
+        say(f"{attempt.hint}: {attempt.outcome} after {attempt.steps} steps{unknown_words}")
+    say(f"Saved {arguments.out}")
+
+
+def _follower(arguments: Arguments) -> None:
+    from jaxhint.sweep.config import parse_overrides
+
+    recipe = parse_overrides(arguments.rest)
+    if misplaced := recipe.keys() & {"out", "clips", "game"}:
+        raise InputError(f"write --{min(misplaced)} VALUE, not {min(misplaced)}=VALUE")
+    follower = jaxhint.train_follower(arguments.out, arguments.clips, arguments.game, **recipe)
+    say(f"The follower in {arguments.out} is {follower.describe()}")
+
+
 def _data(arguments: Arguments) -> None:
     from jaxhint.files import user_path
 
@@ -173,6 +193,21 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add("--model", metavar="PATH", help=_MODEL)
     add("--data", metavar="DIR", help=_DATA)
 
+    add = command("play", _play, "film the follower as it carries out hints, one after another")
+    add("rest", nargs="+", metavar="HINT")
+    add("--out", required=True, metavar="FILE.gif")
+    add(
+        "--start", metavar="TASK_OR_FILE", help="a task's name or a saved start (default: power-on)"
+    )
+    add("--model", metavar="PATH", help="a follower of your own (default: the one that ships)")
+    add("--seed", type=int, default=0)
+
+    add = command("follower", _follower, "train a follower, on generated clips or on your own")
+    add("rest", nargs="*", default=[], metavar="key=value", help="such as frames=1e6 or seed=1")
+    add("--out", required=True, metavar="DIR", help="the same command resumes there")
+    add("--clips", metavar="PATH", help="your own: a .jsonl file, or a folder of them")
+    add("--game", default="montezuma_revenge", help="the ALE game that they show")
+
     add = command("data", _data, "download the public data, and print its folder")
     add("action", choices=["fetch"])
     add("name", choices=["learn"])
@@ -203,7 +238,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, FileExistsError, NotADirectoryError, PermissionError) as error:
         return _fail(error, 2)
     except KeyboardInterrupt:
-        return _fail("stopped" + "; the same command resumes" * (words[0] == "train"), 130)
+        return _fail(
+            "stopped" + "; the same command resumes" * (words[0] in ("train", "follower")), 130
+        )
     except OSError as error:
         return _fail(error, 1)
     return 0

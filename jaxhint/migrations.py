@@ -37,8 +37,14 @@ _SSI_STEPS = 500_000
 
 def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     """The content of `run.json`."""
-    if stored["format"] == FORMAT:
-        return stored
+    stored = stored if stored["format"] == FORMAT else _format_1_manifest(stored)
+    for table in stored["settings"]:
+        if table.keys() & {"shaping.weight", "replay.hint_share"}:  # 0.2.0 had no controls
+            table.setdefault("hint_from", "own")
+    return stored
+
+
+def _format_1_manifest(stored: dict[str, Any]) -> dict[str, Any]:
     on_tasks, steps = bool(stored["tasks"]), stored["config"]["steps"]
     # Whatever would now change under its members is kept, unless the user says otherwise.
     kept: dict[str, Any] = {"goal_on_room_change": True} if on_tasks else {}

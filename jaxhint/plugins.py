@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from jaxhint import fingerprints
@@ -86,3 +86,14 @@ def _edited(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:
     return next(
         (module for module in {**before, **now} if before.get(module) != now.get(module)), None
     )
+
+
+def built_in_or_plugin(built_in: str, form: str) -> Callable[[str], str]:
+    """A check of a setting that names either."""
+
+    def check(name: str) -> str:
+        if name != built_in and not is_plugin(name):
+            raise ValueError(f"should be {built_in!r} or {form}, not {name!r:.80}")
+        return name
+
+    return check

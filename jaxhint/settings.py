@@ -2,20 +2,26 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from jaxhint.envs.settings import Atari, SavedStart
 from jaxhint.errors import InputError
-from jaxhint.language.settings import ClassifierConfig, DecoderConfig, ShapingConfig, SSIConfig
+from jaxhint.language.settings import (
+    ClassifierConfig,
+    DecoderConfig,
+    FollowerConfig,
+    ShapingConfig,
+    SSIConfig,
+)
 from jaxhint.learners.cloning import CloningConfig
 from jaxhint.learners.co_training import CoTrainingConfig
 from jaxhint.learners.dqn import DQNConfig
 from jaxhint.learners.ppo import PPOConfig
 from jaxhint.learners.q_lambda import ReplayConfig
 from jaxhint.networks.settings import Network
-from jaxhint.plugins import is_plugin
+from jaxhint.plugins import built_in_or_plugin, is_plugin
 from jaxhint.schema import Count, Fraction, Record, Traced, Weight
 
 
@@ -25,12 +31,6 @@ def _sorted_pairs(table: Any) -> Any:
         if not isinstance(value, int | float | str):
             raise InputError(f"{name}: should be a number, a flag or a string, not {value!r:.80}")
     return sorted(dict(table).items())
-
-
-def _optimizer(name: str) -> str:
-    if name != "adam" and not is_plugin(name):
-        raise ValueError(f"should be 'adam' or module:function, not {name!r:.80}")
-    return name
 
 
 Options = Annotated[
@@ -57,13 +57,17 @@ class Settings(Record):
     """Fresh episodes played by the final policy."""
     goal_on_room_change: bool = False
     """Count a goal on the frame of a room change in which the position is still the old room's."""
+    hint_from: Traced[Literal["own", "other", "none"]] = "own"
+    """The hint that a method is given: the task's own or, as controls, another task's or none."""
     initial_policy: str | None = None
     """A saved policy to start from, instead of random weights."""
     reward_stages: tuple[str, ...] = ()
     """Your own reward stages, each `module:name`, applied after the method's."""
     auxiliary_losses: tuple[str, ...] = ()
     """Your own terms for the learner's loss, each `module:function`."""
-    optimizer: Annotated[str, AfterValidator(_optimizer)] = "adam"
+    optimizer: Annotated[str, AfterValidator(built_in_or_plugin("adam", "module:function"))] = (
+        "adam"
+    )
     """`adam`, or `module:function` from a learning rate to an optax transformation."""
     options: Options = ()
     """`options.NAME` is a setting of your own learner, stage, loss or optimiser."""
@@ -77,6 +81,7 @@ class Settings(Record):
     ssi: SSIConfig = SSIConfig()
     classifier: ClassifierConfig = ClassifierConfig()
     decoder: DecoderConfig = DecoderConfig()
+    follower: FollowerConfig = FollowerConfig()
     cloning: CloningConfig = CloningConfig()
     co_training: CoTrainingConfig = CoTrainingConfig()
 
@@ -94,6 +99,7 @@ PATHS = (
     "initial_policy",
     "classifier.model",
     "decoder.model",
+    "follower.model",
     "cloning.demonstrations",
     "cloning.expert",
 )

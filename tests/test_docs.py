@@ -72,9 +72,9 @@ def run_python(page):
 
 def test_the_examples_run(shrunk, capsys):
     Path("tasks.toml").write_text(blocks("docs/tasks-and-data.md", "toml")[0].replace("200", "45"))
-    for page in ("README.md", "docs/tasks-and-data.md", "docs/sweeps.md"):
+    for page in ("README.md", "docs/tasks-and-data.md", "docs/sweeps.md", "docs/follower.md"):
         run_commands(page)
-    for page in ("README.md", "docs/python.md", "docs/losses.md"):
+    for page in ("README.md", "docs/follower.md", "docs/python.md", "docs/losses.md"):
         run_python(page)
     assert capsys.readouterr().out.endswith("0.0 [0 0]\n0.7 [0 1]\n")
     assert Path("runs/demo/report/index.html").is_file()

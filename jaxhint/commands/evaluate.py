@@ -80,7 +80,7 @@ def evaluate(
 def film(folder: Path, result: Result, member: Member, path: Path) -> None:
     """One fresh episode of a member's saved policy, with its hint if it used one."""
     agent = Agent.load(_policy_path(folder, result.id))
-    hint = member.hint if uses_hint(result.settings) else None
+    hint = member.given_hint if uses_hint(result.settings) else None
     played = member.task.name if member.task else member.settings.env
     reel = Film(hint or "", f"{member.method}, {played}, seed {member.seed}")
 

@@ -11,12 +11,10 @@ from pydantic import Field
 from jaxhint import runtime
 from jaxhint.core.member import Member
 from jaxhint.data.images import frame_from_image
-from jaxhint.data.suites import load_tasks
+from jaxhint.data.suites import load_start
 from jaxhint.data.task_files import clean_hint
 from jaxhint.envs.ale import NOOP, Console
-from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.envs.recording import parse_actions
-from jaxhint.envs.starts import read_start
 from jaxhint.errors import InputError
 from jaxhint.files import user_path
 from jaxhint.language.models import Classifier, Decoder
@@ -100,14 +98,9 @@ def _frame(state: str | Path, data: Location) -> np.ndarray:
     path = user_path(state)
     if path.suffix not in ("", ".npy"):
         return frame_from_image(path)
-    if path.suffix:
-        start = read_start(path)
-        console = Console(start.game or MONTEZUMA)
-        console.prepare(start.ram, start.recording)
-    else:
-        (task,) = load_tasks([str(state)], user_path(data) if data else None)
-        console = Console(task.game)
-        console.prepare(task.start, task.recording)
+    game, *start = load_start(state, user_path(data) if data else None)
+    console = Console(game)
+    console.prepare(*start)  # type: ignore[arg-type]
     console.act(NOOP)
     return console.frame()
 

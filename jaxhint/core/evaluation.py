@@ -85,5 +85,7 @@ def evaluate(
             ended = np.flatnonzero(group.step.game_over & playing)
             results[:, ended, played[ended]] = so_far[:, ended]
             played[ended] += 1
+            if ended.size:
+                envs.retire(played == share)
     kept = results[:, np.arange(share.max()) < share[:, None]]
     return Evaluation(*kept.reshape(2, len(members), episodes))

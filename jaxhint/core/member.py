@@ -21,6 +21,11 @@ class Member:
     settings: "Settings"
     task: Task | None = None
     hint: str | None = None
+    other_hint: str | None = None  # another task's, if `hint_from` asks for one
+
+    @property
+    def given_hint(self) -> str | None:
+        return {"own": self.hint, "other": self.other_hint, "none": None}[self.settings.hint_from]
 
     @property
     def game(self) -> str:

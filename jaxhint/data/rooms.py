@@ -25,9 +25,12 @@ OBJECT_COPIES = 84
 JUMP_TIMER = 86  # 255 when not jumping
 FALLEN = 88
 
+COUNT = 24
 FIRST_ROOM = 1
 TREASURE_ROOM = 15  # ends the level; the rooms after it are dark without the torch
 CORRIDOR_Y = 235  # y grows upwards
+
+BOUNCING_SKULL = 5  # as the OBJECT
 
 ENEMIES = ("skull", "snake", "spider")
 ITEMS = ("hammer", "jewel", "key", "sword", "torch")
@@ -56,8 +59,8 @@ def things_in(ram: np.ndarray) -> list[Thing]:
     room, remaining = int(ram[ROOM]), int(ram[REMAINING])
     things = list(_FIXTURES.get(room, ()))
     things += [door for bit, door in _DOORS.get(room, {}).items() if remaining & bit]
-    if room in _ROLLING_SKULLS and remaining & _ROLLING_SKULL_BIT:
-        origin, y = _ROLLING_SKULLS[room]
+    if room in ROLLING_SKULLS and remaining & _ROLLING_SKULL_BIT:
+        origin, y = ROLLING_SKULLS[room]
         x = origin + int(ram[ROLLING_SKULL_X])
         things.append(Thing("skull", x, x, y, y))
     if name := _OBJECTS.get(int(ram[OBJECT])):
@@ -98,7 +101,7 @@ _OBJECTS = {
     2: "sword",
     3: "hammer",
     4: "key",
-    5: "skull",
+    BOUNCING_SKULL: "skull",
     6: "torch",
     8: "snake",
     10: "spider",
@@ -106,7 +109,7 @@ _OBJECTS = {
 _OBJECT_Y = {1: 192, 14: 192}
 # The console repeats a sprite at these distances, chosen by its NUSIZ register.
 _COPY_OFFSETS = ((0,), (0, 16), (0, 32), (0, 16, 32), (0, 64), (0,), (0, 32, 64), (0,))
-_ROLLING_SKULLS = {1: (33, 148), 5: (33, 195), 18: (0, CORRIDOR_Y)}  # where x counts from, and y
+ROLLING_SKULLS = {1: (33, 148), 5: (33, 195), 18: (0, CORRIDOR_Y)}  # where x counts from, and y
 _ROLLING_SKULL_BIT = 2
 # Each door, by its bit of REMAINING.
 _DOORS_AT_ENDS = {8: Thing("door", 17, 17), 4: Thing("door", 137, 137)}

@@ -8,6 +8,8 @@ from pathlib import Path
 from jaxhint import envs
 from jaxhint.data import fetch, learn
 from jaxhint.data.task_files import read_tasks
+from jaxhint.envs.ale import Recording
+from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.envs.starts import read_start
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError, unknown
@@ -34,6 +36,19 @@ def load_tasks(selection: str | Path | Sequence[str | Path], data: Path | None) 
                 raise InputError(f"task {task.name!r} is listed twice, the second time in {item}")
             tasks[task.name] = task
     return tuple(tasks.values())
+
+
+def load_start(
+    name: str | Path, data: Path | None, game: str = MONTEZUMA
+) -> tuple[str, bytes | None, Recording | None]:
+    """The game, RAM and recording of a task's start, or a saved one. `game` is for bare RAM."""
+    if Path(name).suffix == ".npy":
+        start = read_start(user_path(name))
+        return start.game or game, start.ram, start.recording
+    task, *others = load_tasks([name], data)
+    if others:
+        raise InputError(f"{name}: holds {1 + len(others)} tasks; name one, or a saved start")
+    return task.game, task.start, task.recording
 
 
 def _select(item: str, data: Path | None) -> tuple[Task, ...]:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import difflib
 import functools
 import itertools
 import unicodedata
@@ -13,6 +14,7 @@ import numpy as np
 from jaxhint.errors import InputError
 
 MAX_WORDS = 20
+_SHORTEST_STEM = 4  # letters
 # Apostrophes, as keyboards give them, go; a zero-width space is a space.
 _SPELLING = dict.fromkeys(map(ord, "'`\u00b4\u02bc\u2018\u2019"), "") | {0x200B: " "}
 
@@ -63,15 +65,31 @@ class Vocabulary:
             row[: len(known)] = known
         return ids
 
+    def respell(self, sentence: str) -> str:
+        """With each unknown word as a known one that it begins with, or seems to misspell."""
+
+        def nearest(word: str) -> str:
+            if word in self._ids or len(word) < _SHORTEST_STEM:
+                return word
+            stems = (word[:end] for end in range(len(word) - 1, _SHORTEST_STEM - 1, -1))
+            alike = (known for known in self.words if known[0] == word[0])
+            guesses = (
+                *filter(self._ids.__contains__, stems),
+                *difflib.get_close_matches(word, alike, 1, 0.75),
+            )
+            return guesses[0] if guesses else word
+
+        return " ".join(map(nearest, words(sentence)))
+
     def decode(self, ids: Iterable[int]) -> str:
         """The words before the first `PAD`."""
         spoken = itertools.takewhile(lambda index: index != self.PAD, map(int, ids))
         return " ".join(self.words[index] for index in spoken)
 
-    def check_readable(self, sentence: str) -> None:
+    def check_readable(self, sentence: str, reader: str = "R") -> None:
         """Refuse a sentence that would be encoded just as any other of its length."""
         if not any(word in self._ids for word in words(sentence)):
-            raise InputError(f"R knows none of the words of {sentence!r}")
+            raise InputError(f"{reader} knows none of the words of {sentence!r}")
 
     def unknown_words(self, sentence: str) -> list[str]:
         """The words that `encode` turns into `UNKNOWN`, each once, in order."""

@@ -119,6 +119,9 @@ class Environments:
         self.send(actions)
         return self.receive()
 
+    def retire(self, finished: np.ndarray) -> None:
+        """The steps of these environments, bool [N], will be ignored, and so may be skipped."""
+
     def screens(self) -> np.ndarray:
         """What a person would see now: uint8 [N, height, width, 3]."""
         raise NotImplementedError

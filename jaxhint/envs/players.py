@@ -264,13 +264,19 @@ class Players:
             for (starts, seed), result in zip(slots, results, strict=True)
         ]
 
+        self._retired: Sequence[bool] = [False] * len(slots)
+
     def reset(self) -> None:
         for player in self._players:
             player.reset()
 
     def step(self, actions: Sequence[int]) -> None:
-        for player, action in zip(self._players, actions, strict=True):
-            player.step(action)
+        for player, action, retired in zip(self._players, actions, self._retired, strict=True):
+            if not retired:
+                player.step(action)
+
+    def retire(self, finished: Sequence[bool]) -> None:
+        self._retired = finished
 
     def screens(self) -> list[np.ndarray]:
         return [player.screen() for player in self._players]

@@ -88,6 +88,10 @@ class SavedStarts(Environments):
             },
         )
 
+    def retire(self, finished: np.ndarray) -> None:
+        self._ask("retire", finished.tolist())
+        self._replies()
+
     def screens(self) -> np.ndarray:
         """The colour screens behind the current observations: uint8 [N, 210, 160, 3]."""
         return np.stack(self._gather("screens"))

@@ -1,11 +1,11 @@
-"""The settings of H, R, SSI and the hint reward."""
+"""The settings of H, R, SSI, the follower and the hint reward."""
 
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from jaxhint.plugins import is_plugin
-from jaxhint.schema import Count, Fraction, Record, Traced, Weight, Whole
+from jaxhint.plugins import built_in_or_plugin
+from jaxhint.schema import Count, Fraction, Positive, Record, Traced, Weight, Whole
 
 
 class ShapingConfig(Record):
@@ -30,12 +30,6 @@ class SSIConfig(Record):
     """In SSI the policy also sees R's encoding of the hint; on a task it is given the task's."""
 
 
-def _text_encoder(name: str) -> str:
-    if name != "lstm" and not is_plugin(name):
-        raise ValueError(f"should be 'lstm' or module:Class, not {name!r:.80}")
-    return name
-
-
 class ClassifierConfig(Record):
     model: Traced[str | None] = None
     """A saved R to use, instead of training one."""
@@ -47,7 +41,9 @@ class ClassifierConfig(Record):
     """Share of descriptions swapped for another clip's."""
     xi: Traced[Weight] = 0.0
     """ξ of the peer loss; 0 is plain cross-entropy."""
-    text_encoder: Traced[Annotated[str, AfterValidator(_text_encoder)]] = "lstm"
+    text_encoder: Traced[
+        Annotated[str, AfterValidator(built_in_or_plugin("lstm", "module:Class"))]
+    ] = "lstm"
     """What reads a sentence: `lstm`, or `module:Class` for your own."""
 
 
@@ -56,3 +52,10 @@ class DecoderConfig(Record):
     """A saved H to use, instead of training one."""
     updates: Traced[Count] = 800
     """Gradient steps."""
+
+
+class FollowerConfig(Record):
+    model: Traced[str | None] = None
+    """A follower from `jaxhint follower`, in place of the shipped one, for Montezuma's Revenge."""
+    temperature: Traced[Positive] = 1.0
+    """Its logits are divided by this."""

@@ -64,7 +64,7 @@ def admit(member: Member) -> None:
     if agent := initial_policy(member):
         with located("initial_policy"):
             agent.check_fit(learner.policy, spec_of(member))
-    if method.hint:
+    if method.hint and member.given_hint:
         _check_hint(member)
     if member.settings.plugins and method.job is collect:
         _trace(member, learner)
@@ -72,7 +72,7 @@ def admit(member: Member) -> None:
 
 
 def _check_hint(member: Member) -> None:
-    assert member.task and member.hint
+    assert member.task and member.given_hint
     if model := member.settings.classifier.model:
         vocabulary = Classifier.load(model).vocabulary
     else:
@@ -80,7 +80,7 @@ def _check_hint(member: Member) -> None:
         with_movement(training), with_movement(held_out)
         vocabulary = classifier_vocabulary(training)
     with located(f"task {member.task.name!r}"):
-        vocabulary.check_readable(member.hint)
+        vocabulary.check_readable(member.given_hint)
 
 
 def _trace(member: Member, learner: Learner) -> None:

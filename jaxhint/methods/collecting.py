@@ -39,18 +39,20 @@ def is_noisy(member: Member, method: Method) -> bool:
     )
 
 
-def noise_for(member: Member, method: Method, learner: Learner) -> tuple[RewardStage, ...]:
+def noise_for(
+    member: Member, method: Method, learner: Learner, counts_votes: bool = True
+) -> tuple[RewardStage, ...]:
     if method.peer == "reward" and learner.envs * learner.rollout == 1:
         raise InputError(f"`{member.method}` needs envs × rollout to be at least 2")
     rate, xi = member.settings.noise * method.noisy, method.xi(member, "reward")
-    return noise_stages(spec_of(member).reward_levels, rate, method.surrogate, xi)
+    return noise_stages(spec_of(member).reward_levels, rate, method.surrogate, xi, counts_votes)
 
 
 def shaping_for(
     member: Member, learner: Learner, classifier: Classifier, weight: float, xi: float
 ) -> HintShaping:
     return HintShaping.create(
-        hint=classifier.encode([member.hint or ""]),
+        hint=classifier.encode([member.given_hint or ""]),
         envs=learner.envs,
         relevance=classifier.params["params"]["relevance"],
         peers=classifier.encoded_examples,
@@ -65,24 +67,25 @@ def collect(wave: Wave, workspace: Workspace) -> Collector:
     """If one member has a built-in stage then all do, with coefficients that change nothing."""
     methods, members = dict(wave), [member for member, _ in wave]
     noisy = any(is_noisy(*pair) for pair in wave)
+    estimates = any(method.surrogate == "estimated" for method in methods.values())
     shaped = [member for member, method in wave if method.hint == "reward"]
 
     def parts(member: Member) -> tuple[Learner, Stages]:
         method, settings = methods[member], member.settings
         learner = learner_for(member, method)
         stages = Stages(
-            noise_for(member, method, learner) if noisy else (), (), users_stages(member)
+            noise_for(member, method, learner, estimates) if noisy else (), (), users_stages(member)
         )
         if shaped:
             classifier = workspace.model(CLASSIFIER, member if method.hint else shaped[0])
-            weight = settings.shaping.weight if method.hint else 0
+            weight = settings.shaping.weight if method.hint and member.given_hint else 0
             shaping = shaping_for(
                 member, learner, classifier, weight, method.xi(member, "potential")
             )
             stages = stages._replace(shaping=(shaping,))
-        if method.hint == "exploration":
+        if method.hint == "exploration" and member.given_hint:
             prior, share = (
-                workspace.model(CLASSIFIER, member).action_prior(member.hint),
+                workspace.model(CLASSIFIER, member).action_prior(member.given_hint),
                 settings.replay.hint_share,
             )
             learner = learner.replace(action_prior=(1 - share) / len(prior) + share * prior)
@@ -91,12 +94,8 @@ def collect(wave: Wave, workspace: Workspace) -> Collector:
         return learner, stages
 
     def initial(member: Member) -> Agent | None:
-        if not (pretraining := methods[member].starts_from):
-            return initial_policy(member)
-        agent = workspace.model(pretraining, member)
-        if member.settings.ssi.reads_hint:
-            return agent.with_hint(*workspace.model(CLASSIFIER, member).encode([member.hint]))
-        return agent
+        start = methods[member].initial
+        return start(member, workspace) if start else initial_policy(member)
 
     learns = any(method.learns for method in methods.values())
     return Collector(members, *stack(members, parts), list(map(initial, members)), learns=learns)

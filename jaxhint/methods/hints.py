@@ -26,7 +26,7 @@ from jaxhint.networks.classifier import WIDTH
 from jaxhint.plugins import options_of
 from jaxhint.settings import Settings
 
-_OF_THE_TASK = ("noise", "eval_episodes", "reward_stages", "goal_on_room_change")
+_OF_THE_TASK = ("noise", "eval_episodes", "reward_stages", "goal_on_room_change", "hint_from")
 
 
 def _ssi_run(member: Member, peer: bool) -> Member:
@@ -93,7 +93,7 @@ def _check_ssi(member: Member) -> None:
 def shaping_methods(learner: type[Learner]) -> Methods:
     """What any learner can do with a hint reward."""
     sparse = Method(learner, collect, reads=("noise", "reward_stages"), noisy=True)
-    reads = (*sparse.reads, "shaping", "classifier")
+    reads = (*sparse.reads, "shaping", "classifier", "hint_from")
     extlang = dataclasses.replace(sparse, reads=reads, hint="reward", needs=(CLASSIFIER,))
     with_peer = dataclasses.replace(extlang, reads=(*reads, "xi"), peer="potential")
     return {"sparse": sparse, "extlang": extlang, "extlang-peer": with_peer}
@@ -103,8 +103,22 @@ def _after_ssi(method: Method) -> Method:
     source = functools.partial(_ssi_run, peer=bool(method.peer))
     ssi = Prerequisite(Agent, source, _ssi_job, needs=(CLASSIFIER, DECODER), learner=PPO)
     reads = (*method.reads, "ssi", "decoder")
+
+    def initial(member: Member, workspace: Workspace) -> Agent:
+        agent = workspace.model(ssi, member)
+        if not member.settings.ssi.reads_hint:
+            return agent
+        return agent.with_hint(
+            *workspace.model(CLASSIFIER, member).encode([member.given_hint or ""])
+        )
+
     return dataclasses.replace(
-        method, reads=reads, needs=(CLASSIFIER, ssi), starts_from=ssi, check=_check_ssi
+        method,
+        reads=reads,
+        needs=(CLASSIFIER, ssi),
+        starts_from=ssi,
+        initial=initial,
+        check=_check_ssi,
     )
 
 
@@ -119,6 +133,10 @@ PPO_METHODS: Methods = {
 REPLAY_METHODS: Methods = {
     "sparse": Method(QLambda, collect, ("reward_stages",), ignores=("replay.hint_share",)),
     "hinted": Method(
-        QLambda, collect, ("reward_stages", "classifier"), needs=(CLASSIFIER,), hint="exploration"
+        QLambda,
+        collect,
+        ("reward_stages", "classifier", "hint_from"),
+        needs=(CLASSIFIER,),
+        hint="exploration",
     ),
 }

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 from jaxhint.core.job import AgentJob, Job
 from jaxhint.core.learner import Learner
 from jaxhint.core.member import Member
-from jaxhint.core.models import Model
+from jaxhint.core.models import Agent, Model
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Method:
     noisy: bool = False  # its rewards are corrupted
     surrogate: Literal["known", "estimated"] | None = None  # the confusion matrix that it inverts
     peer: Literal["reward", "potential", "loss"] | None = None  # where ξ applies
-    hint: Literal["reward", "exploration"] | None = None  # what its hint steers
+    hint: Literal["reward", "exploration"] | None = None  # what R's reading of its hint steers
+    initial: Callable[[Member, Workspace], Agent] | None = None  # in place of `initial_policy`
     learns: bool = True
     shared_by_a_wave: Callable[[Member], Hashable] = lambda member: None  # beyond static settings
     check: Callable[[Member], object] = lambda member: None  # refuses what cannot run

@@ -15,7 +15,12 @@ _WIDTH, _LINE, _COLUMNS = 320, 16, 42
 
 
 class Film:
-    def __init__(self, hint: str, label: str) -> None:
+    def __init__(self, hint: str = "", label: str = "") -> None:
+        self._frames: list[Image.Image] = []
+        self.caption(hint, label)
+
+    def caption(self, hint: str, label: str) -> None:
+        """For the frames from now on."""
         lines = [*textwrap.wrap(hint, _COLUMNS), *textwrap.wrap(label, _COLUMNS)]
         self._caption = Image.new("RGB", (_WIDTH, _LINE * len(lines) + 12))
         font = ImageFont.truetype(font_manager.findfont("DejaVu Sans Mono"), 12)
@@ -24,7 +29,6 @@ class Film:
         for row, line in enumerate(lines):
             colour = "white" if row < len(textwrap.wrap(hint, _COLUMNS)) else "gray"
             pen.text((8, 6 + _LINE * row), line, colour, font)
-        self._frames: list[Image.Image] = []
 
     def __len__(self) -> int:
         return len(self._frames)
@@ -40,11 +44,16 @@ class Film:
 
     def save(self, path: Path) -> None:
         durations = [_FRAME_MS] * (len(self) - 1) + [_LAST_FRAME_MS]
+        height = max(frame.height for frame in self._frames)  # captions differ
+        first, *later = (
+            frame if frame.height == height else frame.convert("RGB").crop((0, 0, _WIDTH, height))
+            for frame in self._frames
+        )
         with atomic(path) as scratch:
-            self._frames[0].save(
+            first.save(
                 scratch,
                 "GIF",
-                append_images=self._frames[1:],
+                append_images=later,
                 duration=durations if len(self) > 1 else _LAST_FRAME_MS,
                 loop=0,
                 optimize=False,

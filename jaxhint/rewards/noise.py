@@ -73,9 +73,12 @@ class Surrogate(struct.PyTreeNode):
     rate: ArrayLike
     estimated: ArrayLike
     vote: MajorityVote
+    counts_votes: bool = struct.field(pytree_node=False, default=True)  # if any member estimates
 
     def __call__(self, key: Array, rewards: Array, experience: Trajectory) -> tuple[Self, Array]:
-        vote = self.vote.add(_cells(experience), nearest_level(rewards, self.levels).ravel())
+        vote = self.vote
+        if self.counts_votes:
+            vote = vote.add(_cells(experience), nearest_level(rewards, self.levels).ravel())
         known = symmetric_confusion(len(self.levels), self.rate)
         confusion = jnp.where(self.estimated, vote.confusion(), known)
         surrogate = surrogate_reward(rewards, self.levels, confusion)
@@ -99,6 +102,7 @@ def noise_stages(
     rate: float,
     surrogate: Literal["known", "estimated"] | None,
     xi: float,
+    counts_votes: bool = True,
 ) -> tuple[RewardStage, ...]:
     """One member's stages. Their structure and shapes depend on `len(levels)` alone."""
     if not (count := len(levels)):
@@ -119,7 +123,9 @@ def noise_stages(
     vote = MajorityVote(votes=zeros((2**_CELL_BITS, count)), pairs=zeros((count, count)))
     return (
         Corruption(values, rate),
-        Surrogate(values, rate * (surrogate == "known"), surrogate == "estimated", vote),
+        Surrogate(
+            values, rate * (surrogate == "known"), surrogate == "estimated", vote, counts_votes
+        ),
         Peer(xi),
     )
 

@@ -1,5 +1,6 @@
 """From a study to its members."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from jaxhint.core.environments import spec_of
 from jaxhint.core.member import Member
-from jaxhint.data.suites import load_tasks
+from jaxhint.data.suites import SUITES, load_tasks
 from jaxhint.envs.ale import ACTION_NAMES, traits
 from jaxhint.envs.pool import atari_games
 from jaxhint.envs.tasks import Task
@@ -45,7 +46,7 @@ def expand(study: Study) -> list[Member]:
     check_size(len(seeds) * len(problems) * len(arms))
     # Seeds outermost: a study that is stopped early then has whole comparisons.
     members = [
-        Member(method, seed, settings, task, hint)
+        _with_other_hint(Member(method, seed, settings, task, hint), problems)
         for seed, (task, hint), (method, settings) in itertools.product(
             seeds, problems, arms.values()
         )
@@ -53,6 +54,20 @@ def expand(study: Study) -> list[Member]:
     for member in members[: len(problems) * len(arms)]:
         check(member)
     return members
+
+
+def _with_other_hint(member: Member, problems: Sequence[tuple[Task | None, str | None]]) -> Member:
+    """A random one of the other tasks' hints. A lone task borrows from the bundled suites."""
+    if member.settings.hint_from != "other" or (own := member.task) is None:
+        return member
+    if not (hints := [hint for task, hint in problems if task != own and hint not in own.hints]):
+        others = (
+            task for task in load_tasks(SUITES, None) if task.name != own.name.removesuffix("-take")
+        )
+        hints = [hint for task in others for hint in task.hints if hint not in own.hints]
+    return dataclasses.replace(
+        member, other_hint=hints[member.rng("other hint").integers(len(hints))]
+    )
 
 
 def ignored(study: Study, members: Sequence[Member]) -> list[str]:

@@ -91,6 +91,7 @@ def members_of(manifest: Manifest) -> list[Member]:
             settings[entry["settings"]],
             None if entry["task"] is None else tasks[entry["task"]],
             entry["hint"],
+            entry.get("other_hint"),
         )
         for entry in manifest["members"]
     ]
@@ -148,6 +149,7 @@ def extend(old: Manifest | None, study: Study, wanted: Sequence[Member]) -> Mani
                 "seed": member.seed,
                 "task": tasks.get(member.task),
                 "hint": member.hint,
+                "other_hint": member.other_hint,
                 "settings": arms[member.method, member.settings],
                 "pretrained_by_seed": bool(method_of(member).starts_from),
             }
@@ -192,7 +194,7 @@ def _check_data(old: Manifest, study: Study, sums: Mapping[str, Any]) -> None:
         raise _conflict(f"steps was {least}, and cannot fall to {steps}")
     for key in PATHS:
         if old["checksums"].get(key) != sums.get(key):
-            before, now = flatten(old["config"])[key], as_flat(study.variants[0])[key]
+            before, now = flatten(old["config"]).get(key), as_flat(study.variants[0])[key]
             raise _conflict(
                 f"{key} ({now or 'unset'}) differs from what it was ({before or 'unset'})"
             )

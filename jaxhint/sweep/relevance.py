@@ -12,6 +12,7 @@ Table = Mapping[str, Any]  # settings by dotted name
 
 _WHOLE_GAMES = ("episodic_life", "fire_reset", "full_action_space", "clip_rewards", "max_frames")
 _ENVPOOL = ("frame_skip", "sticky_actions", "noop_max")
+_READING_A_HINT = ("shaping.weight", "ssi.reads_hint", "replay.hint_share", "follower.temperature")
 
 
 class Played(NamedTuple):
@@ -36,7 +37,8 @@ class Played(NamedTuple):
 def effective(method: str, table: Table, played: Played) -> dict[str, Any]:
     """`table` without the settings that change nothing."""
     idle = {*_idle_for_the_game(table, played), *_idle_for_the_method(method, table)}
-    return {k: v for k, v in table.items() if not {k, k.partition(".")[0]} & idle}
+    used = {k: v for k, v in table.items() if not {k, k.partition(".")[0]} & idle}
+    return {k: v for k, v in used.items() if k != "hint_from" or uses_hint(used)}
 
 
 def _idle_for_the_game(table: Table, played: Played) -> Iterator[str]:
@@ -89,5 +91,5 @@ def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
 
 
 def uses_hint(table: Table) -> bool:
-    """Whether a member's own hint has any bearing on its policy."""
-    return any(table.get(key) for key in ("shaping.weight", "ssi.reads_hint", "replay.hint_share"))
+    """Whether the hint that a member is given has any bearing on its policy."""
+    return any(map(table.get, _READING_A_HINT))

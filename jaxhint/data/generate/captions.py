@@ -95,18 +95,18 @@ def caption(events: Sequence[Event], rng: np.random.Generator) -> str:
             for event in events
             if event.kind != "wait" or len(events) == 1 or rng.random() < event.frames / 220
         ]
-        sentence = _clause(told[0], len(events) == 1, rng)
+        sentence = clause(told[0], len(events) == 1, rng)
         for previous, event in itertools.pairwise(told):
-            sentence += f"{_pick(_WORDS['then'], rng)} {_clause(event, False, rng)}"
+            sentence += f"{pick(_WORDS['then'], rng)} {clause(event, False, rng)}"
             if (event.kind, event.direction) == (previous.kind, previous.direction):
-                sentence += _pick("| again", rng)
+                sentence += pick("| again", rng)
         if len(sentence.split()) <= MAX_WORDS:
             return sentence
 
 
-def _clause(event: Event, alone: bool, rng: np.random.Generator) -> str:
-    words = {slot: _pick(choices, rng) for slot, choices in _WORDS.items()}
-    clause = _pick(_ACTS[_act(event, alone)], rng).format(
+def clause(event: Event, alone: bool, rng: np.random.Generator) -> str:
+    words = {slot: pick(choices, rng) for slot, choices in _WORDS.items()}
+    said = pick(_ACTS[_act(event, alone)], rng).format(
         way=words.get(event.direction) or words["side"].format(event.direction),
         plain_way=event.direction,
         medium=event.kind,
@@ -115,8 +115,8 @@ def _clause(event: Event, alone: bool, rng: np.random.Generator) -> str:
     )
     details = event.deeds if event.deeds and rng.random() < 0.9 else event.setting
     if details is event.deeds or (details and rng.random() < (0.85 if alone else 0.6)):
-        clause += " " + _phrase(details[rng.integers(len(details))], rng)
-    return clause
+        said += " " + phrase(details[rng.integers(len(details))], rng)
+    return said
 
 
 def _act(event: Event, alone: bool) -> str:
@@ -133,11 +133,11 @@ def _act(event: Event, alone: bool) -> str:
     )
 
 
-def _phrase(detail: Detail, rng: np.random.Generator) -> str:
+def phrase(detail: Detail, rng: np.random.Generator) -> str:
     choices = _DETAILS.get(f"{detail.relation} {detail.thing}", _DETAILS[detail.relation])
-    return _pick(choices, rng).format(_pick(_NOUNS.get(detail.thing, detail.thing), rng))
+    return pick(choices, rng).format(pick(_NOUNS.get(detail.thing, detail.thing), rng))
 
 
-def _pick(choices: str, rng: np.random.Generator) -> str:
+def pick(choices: str, rng: np.random.Generator) -> str:
     alternatives = choices.split("|")
     return alternatives[rng.integers(len(alternatives))]

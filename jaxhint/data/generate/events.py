@@ -33,6 +33,7 @@ class Event(NamedTuple):
     jumps: int
     deeds: list[Detail]  # what anyone watching would mention
     setting: list[Detail]  # what else is true
+    rise: int = 0  # pixels, within the scene, from the first foothold to the last
 
 
 def find_events(clip: Play, in_scene: np.ndarray) -> list[Event]:
@@ -80,7 +81,8 @@ def _describe(clip: Play, frames: np.ndarray, in_scene: np.ndarray) -> Event:
     else:
         kind = "hop" if jumps else "wait"
         setting += _around(seen, waiting=not jumps)
-    return Event(kind, direction, len(frames), jumps, deeds, setting)
+    heights = [int(ram[rooms.Y]) for ram in seen if not rooms.is_airborne(ram)] or [0]
+    return Event(kind, direction, len(frames), jumps, deeds, setting, heights[-1] - heights[0])
 
 
 def _taken(seen: np.ndarray) -> Iterator[Detail]:

@@ -45,7 +45,7 @@ def explore(console: Console, rng: np.random.Generator) -> Iterator[Play]:
     while True:
         room = min(archive, key=lambda room: played[room] / _ROOM_WEIGHTS.get(room, 1.0))
         start = _choose(list(archive[room]), visits, rng)
-        console.load_ram(_equip(archive[room][start], rng))
+        console.load_ram(equip(archive[room][start], rng))
         legs = _walk(console, rng)
         visits[start] += 1
         played[room] += WALK_FRAMES  # so that a dead end, soon left, is not tried for ever
@@ -68,7 +68,8 @@ def _choose(cells: list[Cell], visits: collections.Counter[Cell], rng: np.random
     return cells[rng.choice(len(cells), p=weights / weights.sum())]
 
 
-def _equip(ram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def equip(ram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same state with an inventory that opens its doors and lights its room."""
     room, _, y = rooms.position(ram)
     if rooms.is_near(ram, ("door",), 35):
         keys = 1
@@ -104,7 +105,7 @@ def _walk(console: Console, rng: np.random.Generator) -> list[Play]:
         step = next(path[-1].options, None)
         if step is None:
             path.pop()
-        elif _is_ordinary(step[0].ram[-1]):
+        elif is_ordinary(step[0].ram[-1]):
             path.append(leg(*step))
         frames = sum(len(leg.play.actions) for leg in path)
         if frames > longest_frames:
@@ -115,7 +116,7 @@ def _walk(console: Console, rng: np.random.Generator) -> list[Play]:
     return longest[:-1]
 
 
-def _is_ordinary(ram: np.ndarray) -> bool:
+def is_ordinary(ram: np.ndarray) -> bool:
     """Not in the dark, past the level's end, or climbing thin air off the end of a conveyor."""
     dark = ram[rooms.ROOM] > rooms.TREASURE_ROOM and not ram[rooms.INVENTORY] & _TORCH_BIT
     glitched = rooms.is_on_ladder(ram) and not rooms.is_near(ram, ("ladder",), 6)

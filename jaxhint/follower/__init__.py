@@ -1,0 +1,1 @@
+"""The follower: a policy that reads a hint, cloned from described clips."""
