@@ -33,6 +33,12 @@ _IMPLIED = {
 }
 _IMPLIED_EVERYWHERE = {"optimizer": "adam", "auxiliary_losses": [], "network.torso": "auto"}
 _SSI_STEPS = 500_000
+# Settings that came in 0.3.0: what earlier members ran with, and a setting that is read with each.
+EARLIER_DEFAULTS = {
+    "shaping.lost_life": ("keeps", "shaping.weight"),
+    "classifier.actions": ("frequencies", "classifier.updates"),
+    "guide": ("classifier", "replay.hint_share"),
+}
 
 
 def manifest(stored: dict[str, Any]) -> dict[str, Any]:
@@ -41,6 +47,9 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     for table in stored["settings"]:
         if table.keys() & {"shaping.weight", "replay.hint_share"}:  # 0.2.0 had no controls
             table.setdefault("hint_from", "own")
+        for key, (value, companion) in EARLIER_DEFAULTS.items():
+            if companion in table and key not in table:
+                table[key] = stored["defaults"][key] = value
     return stored
 
 
@@ -89,6 +98,8 @@ def history(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def model_header(
     written: int, kind: str, about: dict[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> dict[str, Any]:
+    if kind == "classifier":
+        return {"actions": "frequencies", "text_encoder": "lstm", "code": {}} | about
     if written == FORMAT or kind != "policy":
         return about
     shapes = {name.removeprefix("params/"): array.shape for name, array in arrays.items()}

@@ -88,12 +88,14 @@ def _edited(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:
     )
 
 
-def built_in_or_plugin(built_in: str, form: str) -> Callable[[str], str]:
+def built_in_or_plugin(form: str, *built_in: str) -> Callable[[str], str]:
     """A check of a setting that names either."""
 
     def check(name: str) -> str:
-        if name != built_in and not is_plugin(name):
-            raise ValueError(f"should be {built_in!r} or {form}, not {name!r:.80}")
+        if name not in built_in and not is_plugin(name):
+            raise ValueError(
+                f"should be {', '.join(map(repr, built_in))} or {form}, not {name!r:.80}"
+            )
         return name
 
     return check

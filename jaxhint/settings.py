@@ -14,6 +14,7 @@ from jaxhint.language.settings import (
     FollowerConfig,
     ShapingConfig,
     SSIConfig,
+    WalkthroughConfig,
 )
 from jaxhint.learners.cloning import CloningConfig
 from jaxhint.learners.co_training import CoTrainingConfig
@@ -59,13 +60,15 @@ class Settings(Record):
     """Count a goal on the frame of a room change in which the position is still the old room's."""
     hint_from: Traced[Literal["own", "other", "none"]] = "own"
     """The hint that a method is given: the task's own or, as controls, another task's or none."""
+    guide: Traced[Literal["follower", "classifier"]] = "follower"
+    """What turns a hint into exploration for `hinted`; always R in a game new to the follower."""
     initial_policy: str | None = None
     """A saved policy to start from, instead of random weights."""
     reward_stages: tuple[str, ...] = ()
     """Your own reward stages, each `module:name`, applied after the method's."""
     auxiliary_losses: tuple[str, ...] = ()
     """Your own terms for the learner's loss, each `module:function`."""
-    optimizer: Annotated[str, AfterValidator(built_in_or_plugin("adam", "module:function"))] = (
+    optimizer: Annotated[str, AfterValidator(built_in_or_plugin("module:function", "adam"))] = (
         "adam"
     )
     """`adam`, or `module:function` from a learning rate to an optax transformation."""
@@ -82,6 +85,7 @@ class Settings(Record):
     classifier: ClassifierConfig = ClassifierConfig()
     decoder: DecoderConfig = DecoderConfig()
     follower: FollowerConfig = FollowerConfig()
+    walkthrough: WalkthroughConfig = WalkthroughConfig()
     cloning: CloningConfig = CloningConfig()
     co_training: CoTrainingConfig = CoTrainingConfig()
 

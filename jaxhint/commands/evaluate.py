@@ -67,7 +67,7 @@ def evaluate(
             {
                 "id": name,
                 "episodes": played.returns.size,
-                "success_rate": mean if one.task else None,
+                "success_rate": float(np.mean(played.returns > 0)) if result.has_goal else None,
                 "mean_return": mean,
                 "mean_length": float(played.lengths.mean()),
             }

@@ -114,6 +114,4 @@ def score(
     with located("actions"):
         actions = parse_actions(actions) if isinstance(actions, str) else actions
     classifier = load_classifier(model, data)
-    return Score(
-        classifier.relevance(sentence, actions), classifier.vocabulary.unknown_words(sentence)
-    )
+    return Score(classifier.relevance(sentence, actions), classifier.unknown_words(sentence))

@@ -17,11 +17,9 @@ from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
 from jaxhint.files import user_path
 from jaxhint.follower.model import SHIPPED, Follower
+from jaxhint.networks.walkthrough import PATIENCE, SURE
 from jaxhint.report.video import MAX_FRAMES, Film
 from jaxhint.schema import Natural, Record
-
-_PATIENCE = 300  # steps for one hint
-_SURE = 0.7  # that a hint is done
 
 
 class Attempt(NamedTuple):
@@ -81,8 +79,8 @@ def play(
                 frames, steps = step.observation, steps + 1
                 if step.game_over[0]:
                     outcome = "lost a life"
-                elif follower.chance_done(carry)[0] > _SURE or steps == _PATIENCE:
-                    outcome = "done" if steps < _PATIENCE else "out of time"
+                elif follower.chance_done(carry)[0] > SURE or steps == PATIENCE:
+                    outcome = "done" if steps < PATIENCE else "out of time"
             assert step.ram is not None
             attempts.append(
                 Attempt(hint, outcome, steps, follower.unknown_words(hint), step.ram[0].copy())

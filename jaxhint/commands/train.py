@@ -22,6 +22,7 @@ from jaxhint.sweep.config import Study, load_study
 from jaxhint.sweep.devices import announce
 from jaxhint.sweep.driver import Callback
 from jaxhint.sweep.manifest import members_of
+from jaxhint.sweep.relevance import uses_hint
 from jaxhint.sweep.results import RunResults, read_run
 from jaxhint.sweep.runner import claim, run_waves, stored_manifest, unfinished
 
@@ -93,13 +94,13 @@ def _show(results: RunResults, study: Study) -> None:
         warn(f"{len(failed)} of {len(results.members)} members turned NaN, first {failed[0]}")
     draw_curves([results], results.folder / "curves.png")
     saved = [
-        (result.mean_return, -i)
+        (result.mean_return, uses_hint(result.settings), -i)  # of equals, one with a hint
         for i, result in enumerate(results.members)
         if result.mean_return is not None
         and (results.folder / f"policies/{result.id}.npz").exists()
     ]
     if study.axes.run.video and saved:
-        best = -max(saved)[1]
+        best = -max(saved)[-1]
         member = members_of(dict(results.manifest))[best]
         with suppress(signals.Interrupted, NoPictures):  # the study itself is done
             film(results.folder, results.members[best], member, results.folder / "agent.gif")

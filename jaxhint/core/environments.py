@@ -12,7 +12,15 @@ from jaxhint.envs.ale import ACTION_NAMES
 from jaxhint.envs.base import Environments, Spec, Step, atari_spec
 from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.envs.gymnasium_envs import GymnasiumEnvs, gymnasium_spec
-from jaxhint.envs.pool import AtariGames, OtherGames, PowerOnTasks, envpool_spec
+from jaxhint.envs.missions import MissionControls, has_missions
+from jaxhint.envs.pool import (
+    AtariGames,
+    OtherGames,
+    PowerOnTasks,
+    actions_of,
+    atari_games,
+    envpool_spec,
+)
 from jaxhint.envs.saved_starts import SavedStarts, Slot
 from jaxhint.envs.settings import Atari
 from jaxhint.envs.tasks import Task
@@ -27,6 +35,18 @@ def spec_of(member: Member) -> Spec:
     if env is None:
         return atari_spec(len(ACTION_NAMES), atari.frame_stack, reward_levels=(0.0, 1.0))
     return _spec(env, atari, resolve(env) if is_plugin(env) else None)
+
+
+def atari_game(member: Member) -> str | None:
+    """ALE's name for what it plays, if that is an Atari game."""
+    return member.task.game if member.task else atari_games().get(member.game)
+
+
+def ale_actions(member: Member) -> tuple[int, ...]:
+    """ALE's number for each of its actions."""
+    if member.task or not (game := atari_game(member)):
+        return tuple(range(len(ACTION_NAMES)))
+    return actions_of(game, member.settings.atari)
 
 
 @functools.lru_cache(maxsize=256)
@@ -55,7 +75,10 @@ def open_environments(
         return GymnasiumEnvs(settings.env, flat)
     if spec_of(members[0]).kind == "atari":
         return AtariGames(settings.env, flat, settings.atari)
-    return OtherGames(settings.env, flat)
+    envs = OtherGames(settings.env, flat)
+    if not has_missions(spec_of(members[0])):
+        return envs
+    return MissionControls(envs, np.repeat([m.settings.hint_from for m in members], seeds.shape[1]))
 
 
 def environment_seeds(

@@ -18,6 +18,7 @@ from jaxhint.core.inputs import as_batch, as_pixels
 from jaxhint.core.job import Tree
 from jaxhint.core.member import Member
 from jaxhint.envs.base import Spec
+from jaxhint.envs.missions import read_missions
 from jaxhint.errors import InputError
 from jaxhint.files import check_size
 from jaxhint.migrations import FORMAT
@@ -25,9 +26,15 @@ from jaxhint.networks.foreground import ForegroundQ
 from jaxhint.networks.policy import Policy
 from jaxhint.networks.q_network import GreedyQ
 from jaxhint.networks.settings import Network
+from jaxhint.networks.walkthrough import Walkthrough
 from jaxhint.plugins import check_unedited, fingerprint, is_plugin, resolve
 
-_ARCHITECTURES = {"actor-critic": Policy, "foreground-q": ForegroundQ, "greedy-q": GreedyQ}
+_ARCHITECTURES = {
+    "actor-critic": Policy,
+    "foreground-q": ForegroundQ,
+    "greedy-q": GreedyQ,
+    "walkthrough": Walkthrough,
+}
 _ARCHITECTURE_NAMES = {kind: name for name, kind in _ARCHITECTURES.items()}
 
 
@@ -131,7 +138,7 @@ class Agent(Model):
         """Logits [N, A] for N observations, and the carry to pass with the next N."""
         observations = self._checked(observations)
         count = len(jax.tree.leaves(observations)[0])
-        wanted = count, self.policy.network.gru
+        wanted = jax.eval_shape(lambda: self.policy.initial_carry(count)).shape
         carry = np.zeros(wanted, np.float32) if carry is None else carry  # type: ignore[assignment]
         if np.shape(carry) != wanted:  # type: ignore[arg-type]
             raise InputError(f"the carry should have shape {wanted}, not {np.shape(carry)}")  # type: ignore[arg-type]
@@ -146,6 +153,8 @@ class Agent(Model):
             return as_batch(observations, *parts[""])
         if not isinstance(observations, dict) or parts.keys() - observations.keys():
             raise InputError(f"expected a dict of {', '.join(parts)}")
+        if "mission" in parts and np.shape(observations["mission"])[1:] != parts["mission"][0]:
+            observations = observations | {"mission": read_missions(observations["mission"])}
         return {key: as_batch(observations[key], *form) for key, form in parts.items()}
 
 

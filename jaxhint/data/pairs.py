@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxhint.data.corpus import Corpus
-from jaxhint.envs.ale import ACTION_NAMES
+from jaxhint.data.tallies import ACTIONS, frequencies, tally_spans
 from jaxhint.errors import InputError
 
 _MOVES = slice(2, 6)  # up, right, left, down
@@ -17,19 +17,22 @@ class Spans(NamedTuple):
 
     own: np.ndarray  # [n] a sentence about that clip
     other: np.ndarray  # [n] a sentence about another clip
-    frequencies: np.ndarray  # [n, 18]
+    frequencies: np.ndarray  # [n, parts · 18]
 
 
 class Pairs(NamedTuple):
     sentence: np.ndarray  # [n]
-    frequencies: np.ndarray  # [n, 18]
+    frequencies: np.ndarray  # [n, parts · 18]
     related: np.ndarray  # [n] bool
+
+
+def _moves(corpus: Corpus) -> np.ndarray:
+    return (corpus.clips >= _MOVES.start) & (corpus.clips < _MOVES.stop)
 
 
 def with_movement(corpus: Corpus) -> np.ndarray:
     """The sentences whose clips can give a span."""
-    moves = (corpus.clips >= _MOVES.start) & (corpus.clips < _MOVES.stop)
-    moving = np.flatnonzero(moves.sum(1)[corpus.clip] >= _MIN_MOVES)
+    moving = np.flatnonzero(_moves(corpus).sum(1)[corpus.clip] >= _MIN_MOVES)
     if len(np.unique(corpus.clip[moving])) < 2:
         raise InputError(
             f"R needs two or more clips with movement in each part of the {corpus.source}"
@@ -37,27 +40,26 @@ def with_movement(corpus: Corpus) -> np.ndarray:
     return moving
 
 
-def draw_spans(corpus: Corpus, count: int, rng: np.random.Generator) -> Spans:
-    totals = np.eye(len(ACTION_NAMES), dtype=np.int16)[corpus.clips].cumsum(1, dtype=np.int16)
-    totals, moving = np.pad(totals, ((0, 0), (1, 0), (0, 0))), with_movement(corpus)
-    own, counts = np.zeros(count, int), np.zeros((count, len(ACTION_NAMES)), np.float32)
-    while (redraw := np.flatnonzero(counts[:, _MOVES].sum(1) < _MIN_MOVES)).size:
+def draw_spans(corpus: Corpus, count: int, rng: np.random.Generator, parts: int = 1) -> Spans:
+    totals, moving = np.pad(_moves(corpus).cumsum(1), ((0, 0), (1, 0))), with_movement(corpus)
+    own, moves, ends = np.zeros(count, int), np.zeros(count, int), np.zeros((2, count), int)
+    while (redraw := np.flatnonzero(moves < _MIN_MOVES)).size:
         own[redraw] = rng.choice(moving, len(redraw))
         start, end = np.sort(rng.integers(totals.shape[1], size=(2, len(redraw))), axis=0)
-        clip = corpus.clip[own[redraw]]
-        counts[redraw] = totals[clip, end] - totals[clip, start]
+        clip, ends[:, redraw] = corpus.clip[own[redraw]], (start, end)
+        moves[redraw] = totals[clip, end] - totals[clip, start]
     other = own.copy()
     while (redraw := np.flatnonzero(corpus.clip[other] == corpus.clip[own])).size:
         other[redraw] = rng.integers(len(corpus.clip), size=len(redraw))
-    return Spans(own, other, counts / counts.sum(1, keepdims=True))
+    return Spans(own, other, frequencies(tally_spans(corpus.clips[corpus.clip[own]], *ends, parts)))
 
 
-def make_pairs(spans: Spans, rng: np.random.Generator) -> Pairs:
+def make_pairs(spans: Spans, rng: np.random.Generator, random_every: int = 2) -> Pairs:
     """Each span as a positive, and a negative: another clip's sentence, or random frequencies."""
     count = len(spans.own)
-    swapped = np.arange(count) % 2 == 0
-    random = rng.random(spans.frequencies.shape, np.float32)
-    random /= random.sum(1, keepdims=True)
+    swapped = np.arange(count) % random_every < random_every - 1
+    random = rng.random((count, ACTIONS), np.float32)
+    random = np.tile(random / random.sum(1, keepdims=True), spans.frequencies.shape[1] // ACTIONS)
     return Pairs(
         np.concatenate([spans.own, np.where(swapped, spans.other, spans.own)]),
         np.concatenate([spans.frequencies, np.where(swapped[:, None], spans.frequencies, random)]),

@@ -46,14 +46,14 @@ def restores_exactly(game: str) -> bool:
 class Traits(NamedTuple):
     has_lives: bool
     has_fire: bool
-    num_actions: int  # in its minimal set
+    actions: tuple[int, ...]  # its minimal set
 
 
 @functools.cache
 def traits(game: str) -> Traits:
     console = Console(game)
     actions = console.minimal_actions()
-    return Traits(console.lives() > 0, FIRE in actions, len(actions))
+    return Traits(console.lives() > 0, FIRE in actions, tuple(actions))
 
 
 class Recording(NamedTuple):

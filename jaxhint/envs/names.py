@@ -18,3 +18,8 @@ def unknown_game(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """The error that points to the same game. Another id may mean another protocol."""
     by_bare_name = {bare_name(choice): choice for choice in choices}
     return unknown(kind, name, by_bare_name.values(), bare_name)
+
+
+def sets_missions(env: str | None) -> bool:
+    """Whether it gives each episode a sentence, and pays only when that is carried out."""
+    return (env or "").startswith(("BabyAI-", "MiniGrid-"))

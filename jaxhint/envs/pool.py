@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box, Dict
 
+from jaxhint.envs import missions
 from jaxhint.envs.ale import ACTION_NAMES, FIRE, traits
 from jaxhint.envs.base import Environments, NoPictures, Observation, Spec, Step, atari_spec, each
-from jaxhint.envs.names import bare_name, unknown_game
+from jaxhint.envs.names import bare_name, sets_missions, unknown_game
 from jaxhint.envs.settings import Atari
 from jaxhint.envs.spaces import Spaces
 from jaxhint.envs.tasks import Task
@@ -58,9 +60,14 @@ def atari_games() -> dict[str, str]:
 
 def envpool_spec(env: str, atari: Atari) -> Spec:
     if game := atari_games().get(env):
-        actions = len(ACTION_NAMES) if atari.full_action_space else traits(game).num_actions
-        return atari_spec(actions, atari.frame_stack, (-1.0, 0.0, 1.0) * atari.clip_rewards)
+        levels = (-1.0, 0.0, 1.0) * atari.clip_rewards
+        return atari_spec(len(actions_of(game, atari)), atari.frame_stack, levels)
     return _spaces(env).spec
+
+
+def actions_of(game: str, atari: Atari) -> tuple[int, ...]:
+    """ALE's number for each action of a whole game."""
+    return tuple(range(len(ACTION_NAMES))) if atari.full_action_space else traits(game).actions
 
 
 @functools.cache
@@ -72,7 +79,10 @@ def _spaces(env: str) -> Spaces:
         if spec.config.max_num_players > 1:
             raise InputError(f"has {spec.config.max_num_players} players, and jaxhint trains one")
         levels = _REWARD_LEVELS.get(bare_name(env), ())
-        return Spaces(spec.gymnasium_observation_space, spec.gymnasium_action_space, levels)
+        seen = spec.gymnasium_observation_space
+        if sets_missions(env):
+            seen = Dict({**seen, "mission": Box(0, 255, missions.SHAPE, np.uint8)})
+        return Spaces(seen, spec.gymnasium_action_space, levels)
 
 
 class _Pool(Environments):
@@ -130,14 +140,19 @@ class OtherGames(_Pool):
     """Any of EnvPool's environments outside Atari."""
 
     def __init__(self, env: str, seeds: Sequence[int]) -> None:
-        self._spaces = _spaces(env)
+        self._spaces, self._sets_missions = _spaces(env), sets_missions(env)
         super().__init__(env, seeds, 1 if self._spaces.spec.size <= _TINY else cores())
 
     def _restart(self, ids: np.ndarray) -> Observation:
-        return self._spaces.convert(self._pool.reset(ids)[0])
+        return self._converted(self._pool.reset(ids)[0])
+
+    def _converted(self, seen: Any) -> Observation:
+        if self._sets_missions:
+            seen = seen | {"mission": missions.read_missions(seen["mission"])}
+        return self._spaces.convert(seen)
 
     def _judge(self, seen: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Step:
-        return _step(self._spaces.convert(seen), reward, terminated, truncated)
+        return _step(self._converted(seen), reward, terminated, truncated)
 
 
 class _Atari(_Pool):

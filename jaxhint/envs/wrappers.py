@@ -7,7 +7,7 @@ import numpy as np
 from jaxhint.envs.base import Environments, Observation, Step
 
 
-class _Wrapper(Environments):
+class Wrapper(Environments):
     def __init__(self, envs: Environments) -> None:
         self._envs = envs
 
@@ -27,7 +27,7 @@ class _Wrapper(Environments):
         self._envs.close()
 
 
-class Replayed(_Wrapper):
+class Replayed(Wrapper):
     """Cheap environments that cannot save a state get back to it by playing their actions again."""
 
     def __init__(self, envs: Environments, count: int, num_actions: int) -> None:
@@ -57,8 +57,11 @@ class Replayed(_Wrapper):
         return observation
 
 
-class Segmented(_Wrapper):
-    """Ends the learner's episodes at `lengths` [N] steps, while the Atari game goes on."""
+class Segmented(Wrapper):
+    """Ends the learner's episodes at `lengths` [N] steps, while the Atari game goes on.
+
+    Such an end is both terminated, as nothing follows it, and truncated, as no life was lost.
+    """
 
     def __init__(self, envs: Environments, lengths: np.ndarray) -> None:
         super().__init__(envs)
@@ -71,4 +74,8 @@ class Segmented(_Wrapper):
         self._ages += 1
         cut = (self._ages == self._lengths) & ~ended
         self._ages[ended | cut] = 0
-        return step._replace(terminated=step.terminated | cut, final_observation=final[ended | cut])
+        return step._replace(
+            terminated=step.terminated | cut,
+            truncated=step.truncated | cut,
+            final_observation=final[ended | cut],
+        )

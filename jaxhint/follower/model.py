@@ -1,6 +1,7 @@
 """The follower as users hold it."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
@@ -12,6 +13,7 @@ from jaxhint.data.text import Vocabulary
 from jaxhint.language.settings import FollowerConfig
 from jaxhint.networks.classifier import SentenceEncoder
 from jaxhint.networks.settings import Network
+from jaxhint.networks.walkthrough import MOST_HINTS
 
 SHIPPED = Path(__file__).with_name("montezuma") / "follower.npz"
 
@@ -47,12 +49,33 @@ class Follower(Model):
 
     def given(self, hint: str | None, temperature: float = FollowerConfig().temperature) -> Agent:
         """A plain policy that follows this hint. With none, it plays as its clips tend to."""
-        tokens = self.vocabulary.encode([self.vocabulary.respell(hint or "")])
-        inputs = jax.device_put((self.params["text"], tokens))
-        (encoded,) = jax.device_get(_encode(len(self.vocabulary), *inputs))
+        reader = Agent({"params": self._layers(temperature)}, self.about["policy"])
+        return reader.with_hint(self._encoded([hint or ""])[0])
+
+    def walking_through(
+        self, rooms: Sequence[Sequence[str]], temperature: float = FollowerConfig().temperature
+    ) -> Agent:
+        """A policy that follows each room's hints in turn."""
+        counts = list(map(len, rooms))
+        ends, unused = np.cumsum(counts), (0, MOST_HINTS - sum(counts))
+        params = {
+            "follower": self._layers(temperature),
+            "done": self.params["done"],
+            "hints": np.pad(self._encoded([h for room in rooms for h in room]), (unused, (0, 0))),
+            "rooms": np.pad(
+                np.repeat(np.float32([ends - counts, ends]), counts, 1), ((0, 0), unused)
+            ),
+        }
+        return Agent({"params": params}, self.about["policy"] | {"architecture": "walkthrough"})
+
+    def _layers(self, temperature: float) -> dict:
         layers = self.params["policy"]["params"]
-        layers = layers | {"Dense_0": jax.tree.map(lambda x: x / temperature, layers["Dense_0"])}
-        return Agent({"params": layers}, self.about["policy"]).with_hint(encoded)
+        return layers | {"Dense_0": jax.tree.map(lambda x: x / temperature, layers["Dense_0"])}
+
+    def _encoded(self, hints: Sequence[str]) -> np.ndarray:
+        tokens = self.vocabulary.encode(list(map(self.vocabulary.respell, hints)))
+        inputs = jax.device_put((self.params["text"], tokens))
+        return jax.device_get(_encode(len(self.vocabulary), *inputs))
 
     def chance_done(self, carry: ArrayLike) -> np.ndarray:
         """[N]: that the hint has been carried out, from the carry of a policy that was given it."""

@@ -17,18 +17,21 @@ from jaxhint.core.optimizer import Optimizer, Scalars, Weights
 from jaxhint.core.population import Population
 from jaxhint.core.supervised import MAX_GRADIENT_NORM, Fit
 from jaxhint.data import bundled
+from jaxhint.data.compositions import compositions
 from jaxhint.data.corpus import Corpus, described_actions, described_frames
 from jaxhint.data.grounding import is_grounded
-from jaxhint.data.pairs import draw_spans, group_by, make_pairs, with_movement
+from jaxhint.data.pairs import Pairs, draw_spans, group_by, make_pairs, with_movement
+from jaxhint.data.tallies import PARTS
 from jaxhint.data.text import Vocabulary
 from jaxhint.language.models import Classifier, Decoder
+from jaxhint.language.pretrained import embed
 from jaxhint.language.settings import SSIConfig
 from jaxhint.losses import exact_peer_bc_loss
 from jaxhint.networks.classifier import RewardClassifier
 from jaxhint.networks.decoder import HintDecoder
 from jaxhint.plugins import fingerprint
 
-_LEARNING_RATE = 3e-3
+_LEARNING_RATE, _ORDERED_LEARNING_RATE = 3e-3, 1e-2
 _SENTENCES, _PAIRS_EACH = 64, 16  # an update of R; the LSTM runs once for a sentence's pairs
 _FRAMES = 64  # an update of H
 _WORD_DROPOUT = 0.1
@@ -55,9 +58,9 @@ def _initialise(network: Any, key: Array, *inputs: Any) -> Weights:
 
 
 def _update(
-    network: Any, loss: Any, weights: Weights, batch: Any, progress: Array
+    network: Any, loss: Any, peak: float, weights: Weights, batch: Any, progress: Array
 ) -> tuple[Weights, Scalars]:
-    rate = _LEARNING_RATE * (1 - progress)
+    rate = peak * (1 - progress)
     return Optimizer().step(
         lambda p: (loss(network, p, batch), {}, None), weights, rate, MAX_GRADIENT_NORM
     )
@@ -67,13 +70,19 @@ class _LanguageFit(Fit):
     """One model. The first two arrays of a batch are the network's inputs."""
 
     def __init__(
-        self, member: Member, network: Any, loss: Any, draw: Callable[[int], tuple], updates: int
+        self,
+        member: Member,
+        network: Any,
+        loss: Any,
+        draw: Callable[[int], tuple],
+        updates: int,
+        rate: float = _LEARNING_RATE,
     ) -> None:
         one = Population(1)
         weights = one.program(_initialise, network)(
             *one.put((keys([member], "weights"), *draw(0)[:2]))
         )
-        update = one.program(_update, network, loss, donate=True)
+        update = one.program(_update, network, loss, rate, donate=True)
         super().__init__(one, weights, update, draw, updates)
 
     @property
@@ -82,9 +91,10 @@ class _LanguageFit(Fit):
 
 
 @functools.lru_cache(maxsize=4)
-def classifier_vocabulary(corpus: Corpus) -> Vocabulary:
+def classifier_vocabulary(corpus: Corpus, actions: str) -> Vocabulary:
     """The words that R will know."""
-    return Vocabulary.build(corpus.sentences.tolist())
+    made_up = compositions(parts, _PAIRS_EACH)[0] if (parts := PARTS[actions]) > 1 else []
+    return Vocabulary.build([*corpus.sentences.tolist(), *made_up])
 
 
 class ClassifierFit(_LanguageFit):
@@ -93,11 +103,22 @@ class ClassifierFit(_LanguageFit):
         corpus, self._held_out = described_actions(member.settings.data)
         swapped = rng.random(len(corpus.clip)) < settings.noise
         sentences = np.where(swapped, rng.permutation(corpus.sentences), corpus.sentences)
-        vocabulary = classifier_vocabulary(corpus)
+        vocabulary, parts = classifier_vocabulary(corpus, settings.actions), PARTS[settings.actions]
         corpus = dataclasses.replace(corpus, sentences=sentences)
-        pairs = make_pairs(draw_spans(corpus, settings.pairs // 2, rng), rng)
+        spans = draw_spans(corpus, settings.pairs // 2, rng, parts)
+        # Random frequencies are soon told apart, and then teach nothing about the words.
+        pairs = make_pairs(spans, rng, random_every=8 if parts > 1 else 2)
+        texts = sentences.tolist()
+        if parts > 1:
+            made_up, more = compositions(parts, _PAIRS_EACH)
+            more = more._replace(sentence=more.sentence + len(texts))
+            pairs, texts = (
+                Pairs(*map(np.concatenate, zip(pairs, more, strict=True))),
+                texts + made_up,
+            )
         groups = group_by(pairs.sentence, _PAIRS_EACH, rng)
-        tokens = vocabulary.encode(sentences.tolist())
+        tokens = vocabulary.encode(texts)
+        embedded = embed(texts) if settings.text_encoder == "minilm" else None
         self._about = {
             "source": corpus.source,
             "training_sentences": (moving := len(with_movement(corpus))),
@@ -106,21 +127,24 @@ class ClassifierFit(_LanguageFit):
             "vocabulary": vocabulary.words,
             "examples": rng.choice(sentences, _EXAMPLES).tolist(),
             "text_encoder": settings.text_encoder,
+            "actions": settings.actions,
             "code": {name: fingerprint(name) for name in member.settings.plugins},
         }
 
-        def draw(update: int) -> tuple[np.ndarray, ...]:
+        def draw(update: int) -> tuple:
             rng = member.rng("batches", update)
             rows = rng.choice(groups, (1, _SENTENCES))
-            words = tokens[pairs.sentence[rows[..., 0]]]
+            words = tokens[chosen := pairs.sentence[rows[..., 0]]]
             # Hints will hold words that R has never seen.
             dropped = (rng.random(words.shape) < _WORD_DROPOUT) & (words != Vocabulary.PAD)
-            words[dropped] = Vocabulary.UNKNOWN
+            words[dropped & (chosen < len(sentences))[..., None]] = Vocabulary.UNKNOWN
             xi = np.array([settings.xi], np.float32)
-            return words, pairs.frequencies[rows], pairs.related[rows], rows >= 0, xi
+            read = words if embedded is None else (words, embedded[chosen])
+            return read, pairs.frequencies[rows], pairs.related[rows], rows >= 0, xi
 
         network = RewardClassifier(len(vocabulary), settings.text_encoder)
-        super().__init__(member, network, _classifier_loss, draw, settings.updates)
+        rate = _ORDERED_LEARNING_RATE if parts > 1 else _LEARNING_RATE
+        super().__init__(member, network, _classifier_loss, draw, settings.updates, rate)
 
     def export(self) -> list[Classifier]:
         model = Classifier(self.params, self._about)
@@ -130,7 +154,7 @@ class ClassifierFit(_LanguageFit):
 def score_classifier(classifier: Classifier, corpus: Corpus) -> dict[str, float]:
     """Accuracy on pairs, and how often a clip's own sentence strictly outscores another clip's."""
     rng = np.random.default_rng(0)
-    spans = draw_spans(corpus, _HELD_OUT_SPANS, rng)
+    spans = draw_spans(corpus, _HELD_OUT_SPANS, rng, classifier.parts)
     pairs = make_pairs(spans, rng)
     encoded = classifier.encode(corpus.sentences.tolist())
     predicted = classifier.relate(encoded[pairs.sentence], pairs.frequencies) > 0

@@ -10,9 +10,11 @@ import numpy as np
 from jaxhint.core.inputs import as_batch
 from jaxhint.core.job import Tree
 from jaxhint.core.models import Model
+from jaxhint.data import tallies
 from jaxhint.data.text import Vocabulary
 from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.errors import InputError
+from jaxhint.language.pretrained import embed
 from jaxhint.networks.classifier import NUM_ACTIONS, RewardClassifier
 from jaxhint.networks.decoder import HintDecoder, decode
 from jaxhint.plugins import check_unedited
@@ -84,17 +86,33 @@ class Classifier(_LanguageModel):
             " a clip's own sentence above another's {ranking:.1%} of the time"
         ).format(**self.about)
 
+    @property
+    def parts(self) -> int:
+        """Of a run of actions, whose frequencies it sees apart."""
+        return tallies.PARTS[self.about["actions"]]
+
+    def _as_read(self, sentence: str) -> str:
+        """The paper's R takes words as they are spelt."""
+        return self.vocabulary.respell(sentence) if self.parts > 1 else sentence
+
+    def unknown_words(self, sentence: str) -> list[str]:
+        return self.vocabulary.unknown_words(self._as_read(sentence))
+
+    def check_readable(self, sentence: str) -> None:
+        if self.about["text_encoder"] != "minilm":
+            self.vocabulary.check_readable(self._as_read(sentence) or sentence)
+
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
         """[N, 128]."""
-        tokens = self.vocabulary.encode(sentences)
-        return np.concatenate([self._run("encode", batch) for batch in _batches(tokens)])[
-            : len(tokens)
-        ]
+        batches: Any = _batches(self.vocabulary.encode(list(map(self._as_read, sentences))))
+        if self.about["text_encoder"] == "minilm":
+            batches = zip(batches, _batches(embed(sentences)), strict=True)
+        return np.concatenate([self._run("encode", batch) for batch in batches])[: len(sentences)]
 
     @functools.cached_property
     def _network(self) -> RewardClassifier:
-        check_unedited(self.about.get("code", {}))
-        return RewardClassifier(len(self.vocabulary), self.about.get("text_encoder", "lstm"))
+        check_unedited(self.about["code"])
+        return RewardClassifier(len(self.vocabulary), self.about["text_encoder"])
 
     def _run(self, part: str, *inputs: np.ndarray) -> np.ndarray:
         return jax.device_get(_apply(self._network, part, self._on_device, *jax.device_put(inputs)))
@@ -105,7 +123,7 @@ class Classifier(_LanguageModel):
         return self.encode(self.about["examples"])
 
     def relate(self, encoded: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-        """Logits [N] for encoded sentences and action frequencies [N, 18]."""
+        """Logits [N] for encoded sentences and action frequencies [N, parts · 18]."""
         return self._run("relevance", encoded, frequencies)
 
     def action_prior(self, sentence: str) -> np.ndarray:
@@ -114,19 +132,19 @@ class Classifier(_LanguageModel):
         This is their posterior mean, from a prior that favours a few actions, and R's odds.
         """
         drawn = np.random.default_rng(0).dirichlet(np.full(NUM_ACTIONS, 0.1), _PRIOR_SAMPLES)
-        logits = self.relate(self.encode([sentence]), drawn.astype(np.float32))
+        logits = self.relate(self.encode([sentence]), np.tile(np.float32(drawn), self.parts))
         return np.average(drawn, 0, np.exp(logits - logits.max()))
 
     def __call__(self, sentence: str, actions: Sequence[int]) -> float:
         """The probability that the ALE actions fit the sentence."""
-        self.vocabulary.check_readable(sentence)
+        self.check_readable(sentence)
         return self.relevance(sentence, actions)
 
     def relevance(self, sentence: str, actions: Sequence[int]) -> float:
         if not len(actions) or min(actions) < 0 or max(actions) >= NUM_ACTIONS:
             raise InputError(f"give one or more actions from 0 to {NUM_ACTIONS - 1}")
-        frequencies = np.bincount(actions, minlength=NUM_ACTIONS) / len(actions)
-        (logit,) = self.relate(self.encode([sentence]), frequencies[None])
+        tally = tallies.tally_spans(np.array([actions]), 0, len(actions), self.parts)
+        (logit,) = self.relate(self.encode([sentence]), tallies.frequencies(tally))
         return float(np.exp(-np.logaddexp(0, -logit)))
 
 

@@ -1,9 +1,12 @@
-"""The settings of H, R, SSI, the follower and the hint reward."""
+"""The settings of H, R, SSI, the follower, walkthroughs and the hint reward."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from jaxhint.data.task_files import clean_hint
+from jaxhint.networks.walkthrough import MOST_HINTS
 from jaxhint.plugins import built_in_or_plugin
 from jaxhint.schema import Count, Fraction, Positive, Record, Traced, Weight, Whole
 
@@ -13,6 +16,8 @@ class ShapingConfig(Record):
     """λ, the weight of the hint reward in task training."""
     potential: Traced[Literal["probability", "released"]] = "probability"
     """R's probability, as in the paper, or the released code's ratio in [−1, 1]."""
+    lost_life: Literal["forfeits", "keeps"] = "forfeits"
+    """A lost life takes back the episode's hint reward or, as in the released code, keeps it."""
 
 
 class SSIConfig(Record):
@@ -33,6 +38,8 @@ class SSIConfig(Record):
 class ClassifierConfig(Record):
     model: Traced[str | None] = None
     """A saved R to use, instead of training one."""
+    actions: Literal["ordered", "frequencies"] = "ordered"
+    """R sees early, middle and late actions apart or, as in the paper, only their frequencies."""
     pairs: Traced[Annotated[Whole, Field(ge=16, le=10_000_000)]] = 160_000
     """(sentence, action frequency) pairs, half of them positive."""
     updates: Traced[Count] = 600
@@ -42,9 +49,9 @@ class ClassifierConfig(Record):
     xi: Traced[Weight] = 0.0
     """ξ of the peer loss; 0 is plain cross-entropy."""
     text_encoder: Traced[
-        Annotated[str, AfterValidator(built_in_or_plugin("lstm", "module:Class"))]
+        Annotated[str, AfterValidator(built_in_or_plugin("module:Class", "lstm", "minilm"))]
     ] = "lstm"
-    """What reads a sentence: `lstm`, or `module:Class` for your own."""
+    """What reads a sentence: `lstm`; `minilm`, which adds a download; or your `module:Class`."""
 
 
 class DecoderConfig(Record):
@@ -59,3 +66,21 @@ class FollowerConfig(Record):
     """A follower from `jaxhint follower`, in place of the shipped one, for Montezuma's Revenge."""
     temperature: Traced[Positive] = 1.0
     """Its logits are divided by this."""
+
+
+def split_hints(paragraph: str) -> list[str]:
+    return [clean_hint(hint) for hint in re.split("[.;!]", paragraph) if hint.strip()]
+
+
+def _check_paragraphs(paragraphs: tuple[str, ...]) -> tuple[str, ...]:
+    counts = [len(split_hints(paragraph)) for paragraph in paragraphs]
+    if not all(counts):
+        raise ValueError(f"entry {counts.index(0) + 1} has no hint")
+    if sum(counts) > MOST_HINTS:
+        raise ValueError(f"holds {sum(counts)} hints, over the limit of {MOST_HINTS}")
+    return paragraphs
+
+
+class WalkthroughConfig(Record):
+    rooms: Traced[Annotated[tuple[str, ...], AfterValidator(_check_paragraphs)]] = ()
+    """For each room that is entered, in turn, its hints, parted by full stops."""

@@ -56,7 +56,7 @@ class ReplayConfig(Record):
     successes: Traced[Fraction] = 0.25
     """Share of sequences drawn from successful episodes."""
     hint_share: Traced[Fraction] = 0.6
-    """Share of bursts whose action comes from the hint."""
+    """Share of early episodes that the follower opens or, if R guides, of bursts that it picks."""
 
 
 class State(NamedTuple):

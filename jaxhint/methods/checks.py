@@ -11,12 +11,8 @@ from jaxhint.core.learner import Learner
 from jaxhint.core.member import Member, stack
 from jaxhint.core.packets import Packet
 from jaxhint.core.stages import Stages
-from jaxhint.data.corpus import described_actions
-from jaxhint.data.pairs import with_movement
 from jaxhint.envs.saved_starts import check_task
 from jaxhint.errors import InputError
-from jaxhint.language.fitting import classifier_vocabulary
-from jaxhint.language.models import Classifier
 from jaxhint.methods.collecting import (
     collect,
     initial_policy,
@@ -25,6 +21,7 @@ from jaxhint.methods.collecting import (
     noise_for,
     users_stages,
 )
+from jaxhint.methods.language_models import check_has_hint, check_r_can_read
 from jaxhint.methods.method import Prerequisite
 from jaxhint.methods.registry import method_of
 from jaxhint.places import located
@@ -33,8 +30,8 @@ from jaxhint.plugins import resolve
 
 def check(member: Member) -> None:
     method, task = method_of(member), member.task
-    if method.hint == "reward" and task is None:
-        raise InputError(f"method {member.method!r} needs `tasks` with hints, not `env`")
+    if method.hint_reward:
+        check_has_hint(member)
     if task and task.start:
         check_task(task, member.settings.saved_start)
     for name in member.settings.plugins:
@@ -64,23 +61,11 @@ def admit(member: Member) -> None:
     if agent := initial_policy(member):
         with located("initial_policy"):
             agent.check_fit(learner.policy, spec_of(member))
-    if method.hint and member.given_hint:
-        _check_hint(member)
+    if method.hint_reward:
+        check_r_can_read(member)
     if member.settings.plugins and method.job is collect:
         _trace(member, learner)
     method.admit(member)
-
-
-def _check_hint(member: Member) -> None:
-    assert member.task and member.given_hint
-    if model := member.settings.classifier.model:
-        vocabulary = Classifier.load(model).vocabulary
-    else:
-        training, held_out = described_actions(member.settings.data)
-        with_movement(training), with_movement(held_out)
-        vocabulary = classifier_vocabulary(training)
-    with located(f"task {member.task.name!r}"):
-        vocabulary.check_readable(member.given_hint)
 
 
 def _trace(member: Member, learner: Learner) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jaxhint.core.collector import Collector
-from jaxhint.core.environments import spec_of
+from jaxhint.core.environments import ale_actions, spec_of
 from jaxhint.core.learner import Learner
 from jaxhint.core.member import Member, stack
 from jaxhint.core.models import Agent
@@ -49,17 +49,26 @@ def noise_for(
 
 
 def shaping_for(
-    member: Member, learner: Learner, classifier: Classifier, weight: float, xi: float
+    member: Member,
+    learner: Learner,
+    classifier: Classifier,
+    weight: float,
+    xi: float,
+    like: Member | None = None,
 ) -> HintShaping:
+    """`like` is the member whose form of the reward the wave has, if not this one."""
     return HintShaping.create(
         hint=classifier.encode([member.given_hint or ""]),
         envs=learner.envs,
+        parts=classifier.parts,
         relevance=classifier.params["params"]["relevance"],
         peers=classifier.encoded_examples,
         weight=float(weight),
         gamma=float(getattr(learner.config, "gamma", 1)),
         xi=float(xi),
         released=member.settings.shaping.potential == "released",
+        forfeits=(like or member).settings.shaping.lost_life == "forfeits",
+        ale_actions=ale_actions(member),
     )
 
 
@@ -68,27 +77,20 @@ def collect(wave: Wave, workspace: Workspace) -> Collector:
     methods, members = dict(wave), [member for member, _ in wave]
     noisy = any(is_noisy(*pair) for pair in wave)
     estimates = any(method.surrogate == "estimated" for method in methods.values())
-    shaped = [member for member, method in wave if method.hint == "reward"]
+    shaped = [member for member, method in wave if method.hint_reward]
 
     def parts(member: Member) -> tuple[Learner, Stages]:
         method, settings = methods[member], member.settings
-        learner = learner_for(member, method)
+        learner = method.adapt(learner_for(member, method), member, workspace)
         stages = Stages(
             noise_for(member, method, learner, estimates) if noisy else (), (), users_stages(member)
         )
         if shaped:
-            classifier = workspace.model(CLASSIFIER, member if method.hint else shaped[0])
-            weight = settings.shaping.weight if method.hint and member.given_hint else 0
-            shaping = shaping_for(
-                member, learner, classifier, weight, method.xi(member, "potential")
-            )
+            like = member if method.hint_reward else shaped[0]
+            weight = settings.shaping.weight if method.hint_reward and member.given_hint else 0
+            classifier, xi = workspace.model(CLASSIFIER, like), method.xi(member, "potential")
+            shaping = shaping_for(member, learner, classifier, weight, xi, like)
             stages = stages._replace(shaping=(shaping,))
-        if method.hint == "exploration" and member.given_hint:
-            prior, share = (
-                workspace.model(CLASSIFIER, member).action_prior(member.given_hint),
-                settings.replay.hint_share,
-            )
-            learner = learner.replace(action_prior=(1 - share) / len(prior) + share * prior)
         if not method.learns:  # beside members that do
             learner = learner.replace(coefficients=learner.coefficients | {"learning_rate": 0.0})
         return learner, stages

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxhint.core.collector import Collector, Practice
-from jaxhint.core.environments import spec_of
+from jaxhint.core.environments import atari_game, spec_of
 from jaxhint.core.learner import Learner
 from jaxhint.core.member import Member, stack
 from jaxhint.core.models import Agent
@@ -18,7 +18,6 @@ from jaxhint.errors import InputError
 from jaxhint.language.narration import encoded_hints
 from jaxhint.language.settings import ShapingConfig
 from jaxhint.learners.ppo import PPO
-from jaxhint.learners.q_lambda import QLambda
 from jaxhint.methods.collecting import collect, initial_policy, shaping_for
 from jaxhint.methods.language_models import CLASSIFIER, DECODER
 from jaxhint.methods.method import Method, Methods, Prerequisite, Workspace
@@ -26,23 +25,31 @@ from jaxhint.networks.classifier import WIDTH
 from jaxhint.plugins import options_of
 from jaxhint.settings import Settings
 
-_OF_THE_TASK = ("noise", "eval_episodes", "reward_stages", "goal_on_room_change", "hint_from")
+_OF_THE_TASK = (
+    "env",
+    "noise",
+    "eval_episodes",
+    "reward_stages",
+    "goal_on_room_change",
+    "hint_from",
+)
 
 
 def _ssi_run(member: Member, peer: bool) -> Member:
     """The SSI run that a member starts from. It knows no task, so all tasks share it."""
-    assert member.task is not None
     settings = member.settings
     changes = {
         "steps": settings.ssi.steps,
         "xi": settings.xi * peer,
-        "shaping": ShapingConfig(potential=settings.shaping.potential),
+        "shaping": ShapingConfig(**settings.shaping.model_dump(exclude={"weight"})),
         "options": options_of(
             settings.optimizer, *settings.auxiliary_losses, given=settings.options
         ),
         **{name: getattr(Settings(), name) for name in _OF_THE_TASK},
     }
-    start = None if member.task.start is None else b""  # only the back end matters
+    start = (
+        b"" if member.task and member.task.start is not None else None
+    )  # only the back end matters
     anywhere = Task("anywhere", MONTEZUMA, (), None, start)
     return Member("SSI", member.seed, settings.model_copy(update=changes), anywhere)
 
@@ -78,10 +85,9 @@ def _ssi_job(runs: Sequence[Member], workspace: Workspace) -> Collector:
 
 def _check_ssi(member: Member) -> None:
     task, settings = member.task, member.settings
-    assert task is not None
-    if task.game != MONTEZUMA:
-        raise InputError(f"method {member.method!r}: H knows only {MONTEZUMA}, not {task.game}")
-    if settings.ssi.hints == "published" and (settings.data is None or task.start is None):
+    if (game := atari_game(member)) != MONTEZUMA:
+        raise InputError(f"method {member.method!r}: H knows only {MONTEZUMA}, not {game}")
+    if settings.ssi.hints == "published" and not (settings.data and task and task.start):
         raise InputError("ssi.hints: the published pairs need `data`, and tasks with saved starts")
     plain = not (settings.network.plugins or settings.initial_policy)
     if settings.ssi.reads_hint and not (plain and settings.ssi.hints == "decoder"):
@@ -94,7 +100,7 @@ def shaping_methods(learner: type[Learner]) -> Methods:
     """What any learner can do with a hint reward."""
     sparse = Method(learner, collect, reads=("noise", "reward_stages"), noisy=True)
     reads = (*sparse.reads, "shaping", "classifier", "hint_from")
-    extlang = dataclasses.replace(sparse, reads=reads, hint="reward", needs=(CLASSIFIER,))
+    extlang = dataclasses.replace(sparse, reads=reads, hint_reward=True, needs=(CLASSIFIER,))
     with_peer = dataclasses.replace(extlang, reads=(*reads, "xi"), peer="potential")
     return {"sparse": sparse, "extlang": extlang, "extlang-peer": with_peer}
 
@@ -129,14 +135,4 @@ PPO_METHODS: Methods = {
     "ssi": _SSI,
     "ssi-peer": _after_ssi(_SHAPING["extlang-peer"]),
     "ssi-frozen": dataclasses.replace(_SSI, learns=False),
-}
-REPLAY_METHODS: Methods = {
-    "sparse": Method(QLambda, collect, ("reward_stages",), ignores=("replay.hint_share",)),
-    "hinted": Method(
-        QLambda,
-        collect,
-        ("reward_stages", "classifier", "hint_from"),
-        needs=(CLASSIFIER,),
-        hint="exploration",
-    ),
 }

@@ -45,7 +45,8 @@ class Method:
     noisy: bool = False  # its rewards are corrupted
     surrogate: Literal["known", "estimated"] | None = None  # the confusion matrix that it inverts
     peer: Literal["reward", "potential", "loss"] | None = None  # where ξ applies
-    hint: Literal["reward", "exploration"] | None = None  # what R's reading of its hint steers
+    hint_reward: bool = False
+    adapt: Callable[[Any, Member, Workspace], Learner] = lambda learner, member, workspace: learner
     initial: Callable[[Member, Workspace], Agent] | None = None  # in place of `initial_policy`
     learns: bool = True
     shared_by_a_wave: Callable[[Member], Hashable] = lambda member: None  # beyond static settings

@@ -9,7 +9,7 @@ from jaxhint.core.learner import Learner
 from jaxhint.core.member import Member
 from jaxhint.errors import InputError, unknown
 from jaxhint.learners.ppo import PPO
-from jaxhint.methods import following, hints, peer, peer_bc
+from jaxhint.methods import exploring, following, hints, peer, peer_bc
 from jaxhint.methods.method import Method, Methods, Workspace
 from jaxhint.plugins import declared_options, is_plugin, resolve
 from jaxhint.settings import Settings, as_flat, nest, within
@@ -17,7 +17,7 @@ from jaxhint.settings import Settings, as_flat, nest, within
 EXPERIMENTS: dict[str, Methods] = {
     "ppo": {**hints.PPO_METHODS, **following.METHODS, **peer.noise_methods(PPO)},
     "dqn": peer.DQN_METHODS,
-    "replay": hints.REPLAY_METHODS,
+    "replay": exploring.METHODS,
     "cloning": peer_bc.METHODS,
     "co-training": peer.CO_TRAINING_METHODS,
 }

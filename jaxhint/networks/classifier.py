@@ -25,6 +25,18 @@ class SentenceEncoder(nn.Module):
         return (outputs * spoken).sum(-2) / jnp.maximum(spoken.sum(-2), 1)
 
 
+class _WithPretrained(nn.Module):
+    """A pretrained encoder blurs left and right, so it adds to the LSTM and does not replace it."""
+
+    vocabulary_size: int
+
+    @nn.compact
+    def __call__(self, sentences: tuple[Array, Array]) -> Array:
+        tokens, embedded = sentences
+        added = nn.Dense(WIDTH, kernel_init=nn.initializers.zeros)(embedded / 4)
+        return SentenceEncoder(self.vocabulary_size)(tokens) + added
+
+
 class _Projected(nn.Module):
     """A user's text encoder, of any width."""
 
@@ -41,11 +53,14 @@ class Relevance(nn.Module):
 
     @nn.compact
     def __call__(self, sentence: Array, frequencies: Array) -> Array:
-        """An encoded sentence [..., 128] and frequencies [..., 18] to the logit of "related"."""
+        """An encoded sentence [..., 128] and frequencies [..., F] to the logit of "related"."""
         # The root spreads out the small shares that rare actions, such as jumps, take.
         actions = jnp.tanh(nn.Dense(WIDTH)(4 * jnp.sqrt(frequencies)))
         hidden = nn.Dense(WIDTH)(sentence) + nn.Dense(WIDTH)(actions) + 4 * sentence * actions
         return nn.Dense(1)(nn.relu(hidden))[..., 0]
+
+
+_TEXT_ENCODERS = {"lstm": SentenceEncoder, "minilm": _WithPretrained}
 
 
 class RewardClassifier(nn.Module):
@@ -54,9 +69,9 @@ class RewardClassifier(nn.Module):
 
     def setup(self) -> None:
         size, name = self.vocabulary_size, self.text_encoder
-        self.encode = _Projected(name, size) if is_plugin(name) else SentenceEncoder(size)
+        self.encode = _Projected(name, size) if is_plugin(name) else _TEXT_ENCODERS[name](size)
         self.relevance = Relevance()
 
     def __call__(self, tokens: Array, frequencies: Array) -> Array:
-        """Sentences [N, L], each with K frequency vectors [N, K, 18], to logits [N, K]."""
+        """Sentences [N, L], each with K frequency vectors [N, K, F], to logits [N, K]."""
         return self.relevance(self.encode(tokens)[:, None], frequencies)

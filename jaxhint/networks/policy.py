@@ -9,11 +9,13 @@ from jax import Array
 
 from jaxhint.envs.base import Observation, is_image
 from jaxhint.networks.encoder import Encoder, relu_init
+from jaxhint.networks.grid import GridTorso
 from jaxhint.networks.settings import Network
 from jaxhint.networks.sharding import split_batch
 from jaxhint.plugins import call_plugin
 
 _FEW_ROWS = 16
+_GRID_PARTS = {"direction", "image", "mission"}
 
 
 def as_vectors(observations: Observation) -> Array:
@@ -114,6 +116,8 @@ class Policy(nn.Module):
         network = self.network
         if network.plugins:
             return call_plugin(network.torso)(observations)
+        if isinstance(observations, dict) and observations.keys() == _GRID_PARTS:
+            return GridTorso(network.mlp)(observations)
         if not _are_images(observations):
             x = as_vectors(observations)
             for width in network.mlp:

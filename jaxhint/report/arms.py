@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxhint.envs.names import sets_missions
 from jaxhint.report import curves, statistics
 from jaxhint.report.curves import Curve
 from jaxhint.report.statistics import Design, Estimate
@@ -54,6 +55,10 @@ class Arm:
         return self.game is None
 
     @property
+    def has_goal(self) -> bool:
+        return self.on_tasks or sets_missions(self.game)
+
+    @property
     def plays(self) -> bool:
         """Cloning plays no episodes as it trains."""
         return "cloning.batch" not in self.members[0].settings or any(
@@ -62,7 +67,7 @@ class Arm:
 
     @property
     def scored_by(self) -> str:
-        return "success rate" if self.on_tasks else "return"
+        return "success rate" if self.has_goal else "return"
 
     @property
     def metric(self) -> str:
@@ -90,18 +95,18 @@ class Arm:
 
     @functools.cached_property
     def mean(self) -> Estimate | None:
-        return self._estimate(statistics.mean, lambda member: member.mean_return)
+        return self._estimate(statistics.mean, lambda member: member.score)
 
     @functools.cached_property
     def iqm(self) -> Estimate | None:
-        return self._estimate(statistics.iqm, lambda member: member.mean_return)
+        return self._estimate(statistics.iqm, lambda member: member.score)
 
     @functools.cached_property
     def training(self) -> float | None:
         """Successes in a run's training, or on a game the mean return of its episodes."""
 
         def total(member: Result) -> float | None:
-            if self.on_tasks:
+            if self.has_goal:
                 return member.total("successes")
             episodes = member.total("episodes")
             return member.curve["return_sum"].sum() / episodes if episodes else None
@@ -115,7 +120,7 @@ class Arm:
 
     @functools.cached_property
     def accumulated(self) -> Curve | None:
-        return self._curve(curves.accumulated) if self.on_tasks and self.plays else None
+        return self._curve(curves.accumulated) if self.has_goal and self.plays else None
 
     def _estimate(
         self, statistic: statistics.Statistic, value: Callable[[Result], float | None]

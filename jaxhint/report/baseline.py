@@ -61,9 +61,9 @@ def _match(arm: Arm, baseline: Arm) -> Match | None:
     if np.isnan(level):
         return None
     steps = None
-    if arm.on_tasks and level > 0:
+    if arm.has_goal and level > 0:
         steps = _crossing(np.append(0, own.steps), np.append(0, own.mean), level)
-    elif not arm.on_tasks:
+    elif not arm.has_goal:
         steps = _crossing(own.steps, own.mean, level)
     return Match(baseline, level, target.steps[-1], steps)
 

@@ -37,7 +37,7 @@ def learning(member: Result, edges: np.ndarray) -> np.ndarray:
     """Success rate or return over the episodes that end in each window; in cloning, the loss."""
     if "episodes" in member.curve:
         counts = member.curve["episodes"]
-        sums = member.curve["return_sum" if member.task is None else "successes"]
+        sums = member.curve["successes" if member.has_goal else "return_sum"]
     else:
         counts = np.diff(member.curve["step"], prepend=0)
         sums = counts * member.curve["loss"]

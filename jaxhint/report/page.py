@@ -71,7 +71,7 @@ def _page(
         return [markup.table(table) for table in found]
 
     scored = [arm for arm in arms if arm.mean]
-    succeeding = [arm for arm in arms if arm.on_tasks and arm.plays]
+    succeeding = [arm for arm in arms if arm.has_goal and arm.plays]
     several = any(len(arm.by_task) > 1 for arm in arms)
     body = [
         *map(markup.paragraph, [_census(arms), *provenance(runs)]),

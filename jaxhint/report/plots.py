@@ -82,7 +82,7 @@ def scores_figure(panels: Sequence[Panel]) -> Figure:
         axes.set_ylim(len(own) - 0.5, -0.5)
         axes.grid(False, axis="y")
         axes.set_xlabel(f"Final {panel.arms[0].scored_by}")
-        if panel.arms[0].on_tasks:
+        if panel.arms[0].has_goal:
             axes.xaxis.set_major_formatter(_percent)
     return figure
 
@@ -109,7 +109,7 @@ def _curves_figure(
         first = panel.arms[0]
         axes.set(xlabel="Steps" if first.plays else "Samples", ylabel=axis(first).capitalize())
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.update_datalim([(0, 0)], updatey=first.on_tasks and first.plays)
+        axes.update_datalim([(0, 0)], updatey=first.has_goal and first.plays)
         axes.margins(x=0.01, y=0.03)
         if axis(first) == "success rate":
             axes.yaxis.set_major_formatter(_percent)

@@ -43,7 +43,7 @@ def _members(arm: Arm) -> Iterator[Row]:
             "status": member.status,
             "steps": member.steps,
             "episodes": member.total("episodes"),
-            "successes": member.total("successes") if arm.on_tasks else None,
+            "successes": member.total("successes") if arm.has_goal else None,
             "success_rate": member.success_rate,
             "mean_return": member.mean_return,
         }
@@ -67,8 +67,8 @@ def _scores(arm: Arm) -> Row:
         **{status: len(members) for status, members in arm.by_status.items()},
         **_estimate("mean", arm.mean),
         **_estimate("iqm", arm.iqm),
-        "training_successes": arm.training if arm.on_tasks else None,
-        "training_return": None if arm.on_tasks else arm.training,
+        "training_successes": arm.training if arm.has_goal else None,
+        "training_return": None if arm.has_goal else arm.training,
     }
 
 

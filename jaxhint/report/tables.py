@@ -115,12 +115,12 @@ def _missing(arm: Arm) -> dict[str, int]:
 
 
 def _scores(arm: Arm, iqm: bool) -> Record:
-    training = "successes" if arm.on_tasks else "return"
+    training = "successes" if arm.has_goal else "return"
     return {
         **_names(arm),
         "runs": str(len(arm.finished)),
-        f"final {arm.scored_by} [95%]": score(arm.mean, arm.on_tasks),
-        "IQM [95%]": score(arm.iqm, arm.on_tasks) if iqm else "",
+        f"final {arm.scored_by} [95%]": score(arm.mean, arm.has_goal),
+        "IQM [95%]": score(arm.iqm, arm.has_goal) if iqm else "",
         f"training {training}": number(arm.training) if arm.plays else "",
         **{status: str(count or "") for status, count in _missing(arm).items()},
     }
@@ -134,11 +134,11 @@ def _cell(arm: Arm | None) -> str:
 
 
 def _match(arm: Arm, match: Match) -> Record:
-    empty = arm.on_tasks and not match.level
+    empty = arm.has_goal and not match.level
     return {
         **_names(arm),
         "baseline": match.baseline.label,
-        f"baseline's {'successes' if arm.on_tasks else 'last return'}": number(match.level),
+        f"baseline's {'successes' if arm.has_goal else 'last return'}": number(match.level),
         "steps to match": "nothing to match" if empty else _steps(match),
         "speed-up": f"{match.budget / match.steps:.2f}×" if match.steps else "",
     }
@@ -149,8 +149,8 @@ def _steps(match: Match) -> str:
 
 
 def _beside(arm: Arm, paper: Published, match: Match | None) -> Iterator[Record]:
-    their_score = f"{paper.score:.2%}" if arm.on_tasks else number(paper.score)
-    figures = {f"final {arm.scored_by}": (score(arm.mean, arm.on_tasks), their_score)}
+    their_score = f"{paper.score:.2%}" if arm.has_goal else number(paper.score)
+    figures = {f"final {arm.scored_by}": (score(arm.mean, arm.has_goal), their_score)}
     if paper.successes:
         figures["training successes"] = number(arm.training), number(paper.successes)
     against_extlang = match and match.baseline.method == "extlang" and published(match.baseline)

@@ -12,6 +12,7 @@ from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.errors import InputError
 from jaxhint.messages import warn
 from jaxhint.methods import checks
+from jaxhint.migrations import EARLIER_DEFAULTS
 from jaxhint.settings import as_flat, flatten
 from jaxhint.sweep.config import Study
 from jaxhint.sweep.grid import expand, idle_sweeps, ignored
@@ -59,12 +60,16 @@ def _refuse_idle_sweeps(old: Manifest | None, study: Study, members: Sequence[Me
 
 
 def _warn_of_kept_defaults(manifest: Manifest, study: Study, members: Sequence[Member]) -> None:
-    kept = (
-        manifest["defaults"].get("goal_on_room_change") and "goal_on_room_change" not in study.given
-    )
-    in_force = as_flat(study.variants[0])["goal_on_room_change"]
-    if kept and in_force and any(member.game == MONTEZUMA for member in members):
+    in_montezuma = any(member.game == MONTEZUMA for member in members)
+    in_force = as_flat(study.variants[0])
+    kept = [
+        f"{key}={str(value).lower()}"
+        for key, value in manifest["defaults"].items()
+        if key in EARLIER_DEFAULTS or (key == "goal_on_room_change" and in_montezuma)
+        if key not in study.given and in_force[key] == value
+    ]
+    if kept:
         warn(
-            "this folder is from release 0.1.0, so it keeps goal_on_room_change=true;"
-            " train in a new one for goals that leave out the frame of a room change"
+            f"this folder is from an earlier release, so it keeps {', '.join(kept)};"
+            " train in a new one for today's defaults"
         )

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from jaxhint.data.task_files import clean_hint
 from jaxhint.errors import InputError, unknown
 from jaxhint.files import read_toml, user_path
 from jaxhint.places import located
@@ -61,15 +62,22 @@ def _task_names(value: Any) -> Any:
     return list(map(name, value)) if isinstance(value, list | tuple) else name(value)
 
 
-def _hint_numbers(value: Any) -> Any:
-    numbers = _listed(value)
-    if value == "rotate":
-        return value
-    if numbers and all(type(number) in (int, float) and number >= 1 for number in numbers):
-        return numbers
-    raise InputError(
-        f"a task's hints are numbered from 1: give numbers or `rotate`, not {value!r:.80}"
+def _hints(value: Any) -> Any:
+    def hint(item: Any) -> int | str:
+        # A lone word is more likely a slip for `rotate` than a hint.
+        if isinstance(item, str) and any(map(str.isalpha, item)) and (" " in item or item != value):
+            return clean_hint(item)
+        if type(item) in (int, float) and item >= 1:
+            return item
+        raise refusal
+
+    refusal = InputError(
+        "a task's hints are numbered from 1: give numbers, a list of sentences or `rotate`,"
+        f" not {value!r:.80}"
     )
+    if not _listed(value):
+        raise refusal
+    return value if value == "rotate" else list(map(hint, _listed(value)))
 
 
 def _method_names(value: Any) -> Any:
@@ -80,8 +88,8 @@ def _method_names(value: Any) -> Any:
 class Axes(Record):
     tasks: Annotated[str | tuple[str, ...] | None, BeforeValidator(_task_names)] = None
     """A suite, a task's name or a task file, or a list of them."""
-    hints: Annotated[tuple[int, ...] | Literal["rotate"], BeforeValidator(_hint_numbers)] = (1,)
-    """Which of each task's hints to use, from 1; `rotate` gives task n its nth, cyclically."""
+    hints: Annotated[tuple[int | str, ...] | Literal["rotate"], BeforeValidator(_hints)] = (1,)
+    """Sentences, or which of each task's hints to use, from 1; `rotate` gives task n its nth."""
     methods: Annotated[tuple[str, ...], BeforeValidator(_method_names), Field(min_length=1)] = (
         "sparse",
     )

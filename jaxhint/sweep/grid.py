@@ -58,13 +58,14 @@ def expand(study: Study) -> list[Member]:
 
 def _with_other_hint(member: Member, problems: Sequence[tuple[Task | None, str | None]]) -> Member:
     """A random one of the other tasks' hints. A lone task borrows from the bundled suites."""
-    if member.settings.hint_from != "other" or (own := member.task) is None:
+    if member.settings.hint_from != "other" or member.hint is None:
         return member
-    if not (hints := [hint for task, hint in problems if task != own and hint not in own.hints]):
-        others = (
-            task for task in load_tasks(SUITES, None) if task.name != own.name.removesuffix("-take")
-        )
-        hints = [hint for task in others for hint in task.hints if hint not in own.hints]
+    own = {hint for task, hint in problems if task == member.task}
+    own |= set(member.task.hints if member.task else ())
+    if not (hints := [hint for _, hint in problems if hint not in own]):
+        name = member.task.name.removesuffix("-take") if member.task else None
+        others = (task for task in load_tasks(SUITES, None) if task.name != name)
+        hints = [hint for task in others for hint in task.hints if hint not in own]
     return dataclasses.replace(
         member, other_hint=hints[member.rng("other hint").integers(len(hints))]
     )
@@ -72,7 +73,10 @@ def _with_other_hint(member: Member, problems: Sequence[tuple[Task | None, str |
 
 def ignored(study: Study, members: Sequence[Member]) -> list[str]:
     """The keys that the user set, but that make no difference to any member."""
-    used, played = {"hints"} if study.axes.tasks else set(), played_by(members)
+    used, played = (
+        {"hints"} if any(member.hint for member in members) else set(),
+        played_by(members),
+    )
     for method, settings in {(member.method, member.settings) for member in members}:
         used |= _used(study, method, settings, played).keys()
         used |= {"cloning.lossy_frames"} if settings.cloning.demonstrations else set()
@@ -93,7 +97,7 @@ def _used(study: Study, method: str, settings: Settings, played: Played) -> dict
         idle = {
             "atari.episodic_life": not lives,
             "atari.fire_reset": not (fire or settings.atari.full_action_space),
-            "atari.full_action_space": actions == len(ACTION_NAMES),
+            "atari.full_action_space": len(actions) == len(ACTION_NAMES),
         }
         return {key: value for key, value in table.items() if not idle.get(key)}
     return table
@@ -103,13 +107,17 @@ def _problems(study: Study) -> list[tuple[Task | None, str | None]]:
     axes, settings = study.axes, study.variants[0]
     if (axes.tasks is None) == (settings.env is None):
         raise InputError("give either `tasks` or `env`")
+    sentences = [hint for hint in axes.hints if isinstance(hint, str) and axes.hints != "rotate"]
     if axes.tasks is None:
-        return [(None, None)]
+        return [(None, hint) for hint in dict.fromkeys(sentences)] or [(None, None)]
     problems: list[tuple[Task | None, str | None]] = []
     data = Path(settings.data) if settings.data else None
     for position, task in enumerate(load_tasks(axes.tasks, data)):
         turn = int(task.name) - 1 if task.name.isdecimal() else position
         for number in [turn % len(task.hints) + 1] if axes.hints == "rotate" else axes.hints:
+            if isinstance(number, str):
+                problems.append((task, number))
+                continue
             if number > len(task.hints):
                 raise InputError(f"hints: task {task.name!r} has {len(task.hints)}, not {number}")
             problems.append((task, task.hints[number - 1]))

@@ -20,7 +20,7 @@ from jaxhint.data.fetch import SOURCES
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
 from jaxhint.methods.registry import method_of, read_by, settings_for
-from jaxhint.migrations import FORMAT
+from jaxhint.migrations import EARLIER_DEFAULTS, FORMAT
 from jaxhint.plugins import check_unedited, fingerprint
 from jaxhint.settings import PATHS, Settings, as_flat, flatten, nest
 from jaxhint.sweep.config import Study
@@ -55,6 +55,10 @@ def name_of(member: Member) -> str:
     changed = {key: key in PATHS or value for key, value in changed.items() if key != "steps"}
     if member.task and member.task.goal and not changed.pop("goal_on_room_change", False):
         changed["goal_on_room_change"] = False  # stored names lack it where it was true
+    read = flatten(member.settings.model_dump(mode="json", exclude_unset=True))
+    for key, (earlier, _) in EARLIER_DEFAULTS.items():  # and they lack these
+        changed.pop(key, None)
+        changed |= {key: read[key]} if read.get(key, earlier) != earlier else {}
     task = member.task and (member.task.name, member.task.start is None)
     played = member.task.name if member.task else member.settings.env
     words = filter(None, (member.method, played, f"seed{member.seed}"))

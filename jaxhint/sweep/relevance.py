@@ -12,7 +12,7 @@ Table = Mapping[str, Any]  # settings by dotted name
 
 _WHOLE_GAMES = ("episodic_life", "fire_reset", "full_action_space", "clip_rewards", "max_frames")
 _ENVPOOL = ("frame_skip", "sticky_actions", "noop_max")
-_READING_A_HINT = ("shaping.weight", "ssi.reads_hint", "replay.hint_share", "follower.temperature")
+_WEIGHING_A_HINT = ("shaping.weight", "ssi.reads_hint", "replay.hint_share")
 
 
 class Played(NamedTuple):
@@ -21,6 +21,7 @@ class Played(NamedTuple):
     saved_start: bool
     power_on: bool
     montezuma: bool
+    only_montezuma: bool
     envs: Mapping[str, str]  # what each shows: "atari", "image" or "vector"
 
     @classmethod
@@ -30,6 +31,7 @@ class Played(NamedTuple):
             saved_start=any(saved for saved, _ in kinds),
             power_on=any(not saved for saved, _ in kinds),
             montezuma=any(game == MONTEZUMA for _, game in kinds),
+            only_montezuma=all(game == MONTEZUMA for _, game in kinds),
             envs=envs,
         )
 
@@ -38,7 +40,7 @@ def effective(method: str, table: Table, played: Played) -> dict[str, Any]:
     """`table` without the settings that change nothing."""
     idle = {*_idle_for_the_game(table, played), *_idle_for_the_method(method, table)}
     used = {k: v for k, v in table.items() if not {k, k.partition(".")[0]} & idle}
-    return {k: v for k, v in used.items() if k != "hint_from" or uses_hint(used)}
+    return {k: v for k, v in used.items() if k != "hint_from" or not _ignores_hint(used)}
 
 
 def _idle_for_the_game(table: Table, played: Played) -> Iterator[str]:
@@ -54,6 +56,8 @@ def _idle_for_the_game(table: Table, played: Played) -> Iterator[str]:
         yield "saved_start"
     if not (on_tasks and played.montezuma):
         yield "goal_on_room_change"
+    if table.get("guide") == "follower" and played.only_montezuma and not table["follower.model"]:
+        yield "classifier"
     if on_tasks and not played.power_on:
         yield "ssi.segment"
     if own_torso or not frames:
@@ -66,13 +70,13 @@ def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
     pretrains, dagger = "ssi.steps" in table, method.endswith("dagger")
     if table.get("classifier.model"):
         yield from ("classifier.pairs", "classifier.updates", "classifier.noise", "classifier.xi")
-        yield "classifier.text_encoder"
+        yield from ("classifier.text_encoder", "classifier.actions")
     if table.get("decoder.model"):
         yield "decoder.updates"
     if table.get("ssi.hints") == "published":
         yield from ("decoder", "ssi.temperature")
     if table.get("shaping.weight") == 0 and not pretrains:
-        yield from ("shaping.potential", "classifier", "xi")
+        yield from ("shaping.potential", "shaping.lost_life", "classifier", "xi")
     if method == "ssi-frozen":  # run folders hold these for it
         yield from ("shaping.weight", "noise", "reward_stages")
     if not table.get("xi"):
@@ -80,7 +84,9 @@ def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
     if table.get("replay.novelty") == 0:
         yield "replay.reach"
     if table.get("replay.hint_share") == 0:
-        yield "classifier"
+        yield from ("classifier", "guide", "follower")
+    if table.get("guide") == "classifier":
+        yield "follower"
     yield "cloning.lossy_frames"  # it only lets a file in
     if not dagger:
         yield "cloning.rounds"
@@ -92,4 +98,10 @@ def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
 
 def uses_hint(table: Table) -> bool:
     """Whether the hint that a member is given has any bearing on its policy."""
-    return any(map(table.get, _READING_A_HINT))
+    return "hint_from" in table and not _ignores_hint(table)
+
+
+def _ignores_hint(table: Table) -> bool:
+    """Whether it has settings that weigh a hint, and all are off."""
+    weights = [table[key] for key in _WEIGHING_A_HINT if key in table]
+    return bool(weights) and not any(weights)

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxhint import migrations
 from jaxhint.arrays import Damaged, read_arrays
+from jaxhint.envs.names import sets_missions
 from jaxhint.errors import InputError
 from jaxhint.files import read_text, user_path
 from jaxhint.migrations import FORMAT
@@ -55,9 +56,19 @@ class Result:
         return None if self.returns is None or self.failed else float(self.returns.mean())
 
     @property
+    def has_goal(self) -> bool:
+        return self.task is not None or sets_missions(self.settings["env"])
+
+    @property
     def success_rate(self) -> float | None:
-        """A task's return is 1 at the goal and otherwise 0."""
-        return None if self.task is None else self.mean_return
+        """A return is above 0 only at the goal."""
+        if self.returns is None or self.failed or not self.has_goal:
+            return None
+        return float(np.mean(self.returns > 0))
+
+    @property
+    def score(self) -> float | None:
+        return self.success_rate if self.has_goal else self.mean_return
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +101,7 @@ class RunResults:
                 "status": member.status,
                 "steps": member.steps,
                 "episodes": member.total("episodes"),
-                "successes": member.total("successes") if member.task else None,
+                "successes": member.total("successes") if member.has_goal else None,
                 "success_rate": member.success_rate,
                 "mean_return": member.mean_return,
             }

@@ -303,7 +303,9 @@ def test_a_users_text_encoder_reads_rs_sentences(small, tmp_path, monkeypatch, r
     assert differ(forwards, other) and differ(*lstm.encode(sentences)[:2])
 
 
-@pytest.mark.parametrize(("name", "message"), [("gru", "'lstm' or"), ("nowhere:Bag", "cannot use")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("gru", "'minilm' or"), ("nowhere:Bag", "cannot use")]
+)
 def test_an_unknown_text_encoder_is_refused(name, message):
     with pytest.raises(jaxhint.InputError, match=message):
         jaxhint.dry_run("quickstart", {"classifier.text_encoder": name})

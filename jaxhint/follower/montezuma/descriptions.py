@@ -133,8 +133,7 @@ def _merged(run: list[Event]) -> Event:
 
 
 def _sentence(events: list[Event], rng: np.random.Generator) -> str:
-    """What is short, or only on the way, is often left out. The end never is, nor a turning back."""
-
+    """What is short, or only on the way, is often left out. The end never is, nor a turn."""
     ways = {event.direction for event in events}
 
     def worth_telling(event: Event) -> bool:
