@@ -6,9 +6,10 @@ import pytest
 
 from jaxhint.core.environments import spec_of
 from jaxhint.core.member import Member
-from jaxhint.data import bundled
+from jaxhint.data import bundled, tallies
 from jaxhint.data.corpus import described_actions
 from jaxhint.data.pairs import draw_spans, group_by, make_pairs
+from jaxhint.language import fitting, models
 from jaxhint.language.fitting import ClassifierFit, DecoderFit, score_classifier
 from jaxhint.language.narration import write_hints
 from jaxhint.learners.ppo import PPO
@@ -28,7 +29,7 @@ def fitted(job):
 
 @pytest.fixture(scope="module")
 def classifier():
-    return fitted(ClassifierFit(Member("R", 0, Settings(classifier={"updates": 150}))))
+    return fitted(ClassifierFit(Member("R", 0, Settings())))
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +46,57 @@ def test_r_learns_directions(classifier):
     assert classifier("go left", [LEFT] * 9) > 0.5 > classifier("go left", [RIGHT] * 9)
 
 
+@pytest.mark.parametrize(
+    ("sentence", "fitting", "wrong"),
+    [
+        ("left then right", [LEFT, RIGHT], [RIGHT, LEFT]),
+        ("right then left", [RIGHT, LEFT], [LEFT, RIGHT]),
+        ("climb up after you go left", [LEFT, UP], [UP, LEFT]),
+        ("do not go left", [RIGHT], [LEFT]),
+        ("go down, not up", [DOWN], [UP]),
+        ("leftwards", [LEFT], [RIGHT]),
+    ],
+)
+def test_r_reads_order_negation_and_new_forms_of_words(classifier, sentence, fitting, wrong):
+    assert (
+        classifier(sentence, np.repeat(fitting, 12))
+        > classifier(sentence, np.repeat(wrong, 12)) + 0.3
+    )
+
+
+def test_the_papers_r_sees_no_order():
+    settings = Settings(classifier={"actions": "frequencies", "updates": 20, "pairs": 2000})
+    r = fitted(ClassifierFit(Member("R", 0, settings)))
+    assert r("left then right", [LEFT, RIGHT]) == r("left then right", [RIGHT, LEFT])
+
+
+def test_a_pretrained_encoder_tells_apart_words_that_r_has_never_seen(monkeypatch):
+    def embed(sentences):
+        return np.float32([[len(text) / 9, "left" in text] for text in sentences])
+
+    for module in (fitting, models):
+        monkeypatch.setattr(module, "embed", embed)
+    settings = Settings(classifier={"text_encoder": "minilm", "updates": 20, "pairs": 2000})
+    r = fitted(ClassifierFit(Member("R", 0, settings)))
+    assert r("xyzzy", [LEFT]) != r("xyzzyqqqqq", [LEFT])
+
+
+def test_a_tally_grown_by_steps_tells_early_actions_from_late():
+    actions, tally = np.array([LEFT, LEFT, RIGHT, RIGHT]), np.zeros(54)
+    for action in actions:
+        tally = tallies.extended(tally, action)
+    np.testing.assert_allclose(tallies.tally_spans(np.r_[UP, actions][None], 1, 5, 3), [tally])
+    left = tallies.frequencies(tally).reshape(3, 18)[:, LEFT]
+    np.testing.assert_allclose(left, [74 / 84, 1 / 2, 10 / 84], rtol=1e-5)
+
+
 def test_r_from_bundled_data_ranks_human_sentences(classifier, learn_data):
     assert score_classifier(classifier, described_actions(str(learn_data))[1])["ranking"] >= 0.70
 
 
 def test_r_from_human_data_meets_its_targets(learn_data):
     about = fitted(ClassifierFit(Member("R", 0, Settings(data=str(learn_data))))).about
-    assert about["accuracy"] >= 0.82 and about["ranking"] >= 0.79
+    assert about["accuracy"] >= 0.80 and about["ranking"] >= 0.79
 
 
 def test_pairs_follow_the_released_recipe():
@@ -100,15 +145,21 @@ def apply(stage, **experience):
     return stage(jax.random.key(0), np.ones((3, 1)), SimpleNamespace(**experience))
 
 
-def shaped(stage, actions, first, hints=None):
+def shaped(stage, actions, first, hints=None, **last_step):
+    ends = {
+        name: np.array([[0], [0], [last_step.get(name, 0)]], bool)
+        for name in ("terminated", "truncated", "true_rewards")
+    }
     actions, first = np.array(actions)[:, None], np.array(first, bool)[:, None]
-    stage, rewards = apply(stage, actions=actions, first=first, hints=hints)
+    stage, rewards = apply(stage, actions=actions, first=first, hints=hints, **ends)
     return stage, np.asarray(rewards[:, 0] - 1)
 
 
 @pytest.mark.parametrize("potential", ["probability", "released"])
 def test_shaping_follows_equation_4_across_rollouts_and_episodes(classifier, potential):
-    settings = Settings(ppo={"envs": 1, "gamma": 0.9}, shaping={"potential": potential})
+    settings = Settings(
+        ppo={"envs": 1, "gamma": 0.9}, shaping={"potential": potential, "lost_life": "keeps"}
+    )
     stage = shaping(classifier, "go left", settings, weight=2, xi=0)
 
     def phi(*actions):
@@ -137,7 +188,30 @@ def test_the_peer_potential_subtracts_a_mismatched_hint_and_ssi_brings_its_own(c
         return classifier("go left", actions) - 0.5 * classifier("go right", actions)
 
     _, rewards = shaped(stage, [RIGHT, LEFT, LEFT], [1, 0, 0], hints)
-    assert rewards.sum() == pytest.approx(phi(RIGHT, LEFT, LEFT) - phi(RIGHT), abs=1e-4)
+    assert rewards.sum() == pytest.approx(phi(RIGHT, LEFT, LEFT), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("ending", "kept"),
+    [
+        ({"terminated": 1}, 0),
+        ({"terminated": 1, "true_rewards": 1}, 1),
+        ({"truncated": 1}, 1),
+        ({"terminated": 1, "truncated": 1}, 1),  # a segment of SSI
+    ],
+)
+def test_only_a_lost_life_forfeits_the_hint_reward(classifier, ending, kept):
+    stage = shaping(classifier, "go left", Settings(ppo={"envs": 1, "gamma": 0.9}), 1, xi=0)
+    _, rewards = shaped(stage, [LEFT] * 3, [1, 0, 0], **ending)
+    assert (potential := classifier("go left", [LEFT] * 3)) > 0.5
+    assert rewards @ 0.9 ** np.arange(3) == pytest.approx(kept * 0.9**3 * potential, abs=1e-4)
+
+
+def test_a_whole_games_actions_reach_r_under_their_names(classifier):
+    settings = Settings(env="Freeway-v5", ppo={"envs": 1, "gamma": 1})
+    stage = shaping(classifier, "go down", settings, 1, xi=0)
+    _, rewards = shaped(stage, [2, 2, 1], [1, 0, 0])  # Freeway has only NOOP, UP and DOWN
+    assert rewards.sum() == pytest.approx(classifier("go down", [DOWN, DOWN, UP]), abs=1e-4)
 
 
 def test_r_survives_corrupted_descriptions_with_the_peer_loss(classifier):

@@ -42,6 +42,7 @@ def differ(a, b):
 def small(tiny, short_tasks):
     return flatten(tiny) | {
         "tasks": str(short_tasks / "power-on.toml"),
+        "methods": ["sparse", "extlang", "ssi"],
         "ssi.steps": 32,
         "ssi.segment": 3,
     }
@@ -309,3 +310,25 @@ def test_a_users_text_encoder_reads_rs_sentences(small, tmp_path, monkeypatch, r
 def test_an_unknown_text_encoder_is_refused(name, message):
     with pytest.raises(jaxhint.InputError, match=message):
         jaxhint.dry_run("quickstart", {"classifier.text_encoder": name})
+
+
+def test_sentences_serve_as_hints_in_a_whole_game(small, tmp_path):
+    study = {k: v for k, v in small.items() if k != "tasks"} | {"methods": "extlang"}
+    study |= {"env": "Freeway-v5", "atari.max_frames": 200, "hints": ["go up", "go down"]}
+    summary = jaxhint.train("quickstart", study, out=tmp_path)
+    assert [member["hint"] for member in summary["members"]] == ["go up", "go down"]
+    assert differ(*policies(tmp_path, summary))
+    assert jaxhint.write_report([tmp_path]).is_file()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"env": "Pong-v5"}, "sentences as `hints`"),
+        ({"env": "CartPole-v1", "hints": ["go left"]}, "Atari joystick"),
+        ({"env": "Pong-v5", "hints": ["xyzzy qq"]}, "hints: R knows none"),
+    ],
+)
+def test_a_hint_that_cannot_be_used_is_refused(change, message):
+    with pytest.raises(jaxhint.InputError, match=message):
+        jaxhint.dry_run("quickstart", change, methods="extlang")

@@ -119,7 +119,7 @@ def test_hints_rotate():
 
 @pytest.mark.parametrize("preset", [name for name in presets() if name != "tie-breaking"])
 def test_every_preset_expands(preset):
-    sizes = {"learn45": 675, "learn45-paper": 675, "quickstart": 6, "peer-cartpole": 1060}
+    sizes = {"learn45": 675, "learn45-paper": 675, "quickstart": 4, "peer-cartpole": 1060}
     count = len(expand(study(preset=preset)))
     assert count == sizes[preset] if preset in sizes else count > 0
 

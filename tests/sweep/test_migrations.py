@@ -65,6 +65,12 @@ def test_a_folder_keeps_its_goals_and_says_so(stored, capsys):
     assert [member.settings["goal_on_room_change"] for member in members] == [True, True]
 
 
+def test_a_folder_keeps_its_r_and_its_hint_reward(stored, capsys):
+    jaxhint.train(stored / "ssi.toml", steps=48, out=stored / "ssi")
+    assert "shaping.lost_life=keeps, classifier.actions=frequencies" in capsys.readouterr().err
+    assert jaxhint.load_classifier(stored / "ssi").parts == 1
+
+
 def test_an_old_folder_pools_with_a_new_one(stored, tmp_path):
     jaxhint.train(stored / "dqn.toml", seeds=[1], out=tmp_path / "new")
     page = jaxhint.write_report([stored / "dqn", tmp_path / "new"])
