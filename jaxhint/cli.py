@@ -11,7 +11,7 @@ from jaxhint.errors import InputError, unknown
 from jaxhint.messages import say, warn
 
 Arguments = argparse.Namespace
-_DATA = "a folder with the public LEARN files; by default the bundled data is used"
+_DATA = "a folder with the public LEARN files, or a list of clips; by default the bundled data"
 _MODEL = "a saved model or a run folder; by default the standard one is trained once and cached"
 _ACTIONS = 'ALE action names or numbers, with repeats: "DOWN*20 LEFT*5 FIRE"'
 
@@ -46,7 +46,8 @@ def _presets(_: Arguments) -> None:
 
 
 def _report(arguments: Arguments) -> None:
-    say(jaxhint.write_report(arguments.rest, arguments.out, baseline=arguments.baseline))
+    options = arguments.baseline, arguments.by, dict(arguments.rename), arguments.order
+    say(jaxhint.write_report(arguments.rest, arguments.out, *options))
 
 
 def _evaluate(arguments: Arguments) -> None:
@@ -76,6 +77,11 @@ def _start(arguments: Arguments) -> None:
     )
     named = MONTEZUMA_ADDRESSES.items() if arguments.game == MONTEZUMA else ()
     say(", ".join([f"Saved {arguments.out}", *(f"{name} {ram[at]}" for name, at in named)]))
+
+
+def _ram(arguments: Arguments) -> None:
+    episode = " ".join(arguments.rest) or None
+    say(jaxhint.probe_ram(arguments.where, episode, arguments.start, arguments.frame_skip))
 
 
 def _hint(arguments: Arguments) -> None:
@@ -156,10 +162,13 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
 
     command("presets", _presets, "list the presets")
 
-    add = command("report", _report, "write an HTML page, figures and CSV for run folders")
+    add = command("report", _report, "write a page, figures, tables and CSV for run folders")
     add("rest", nargs="+", metavar="DIR")
     add("--out", metavar="DIR", help="default: report/ in the first run folder")
-    add("--baseline", metavar="METHOD", help="the method that the others are compared with")
+    add("--by", metavar="KEY", help="one arm for each `hint`, or each value of a swept setting")
+    add("--baseline", metavar="ARM", help="the method or arm that the others are compared with")
+    add("--rename", nargs=2, action="append", default=[], metavar=("ARM", "NAME"), help="for each")
+    add("--order", nargs="+", default=[], metavar="ARM", help="these come first, in this order")
 
     add = command("eval", _evaluate, "play fresh episodes with a run's saved policies")
     add("run", metavar="DIR")
@@ -176,6 +185,12 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add("game", help="an ALE game, such as montezuma_revenge")
     add("rest", nargs="+", metavar="ACTIONS", help=_ACTIONS)
     add("--out", required=True, metavar="FILE.npy")
+    add("--frame-skip", type=int, default=4, help="frames for each action (default: 4)")
+    add("--from", dest="start", metavar="FILE.npy", help="begin here, not at power-on")
+
+    add = command("ram", _ram, "show which RAM bytes follow the player or an event; check a goal")
+    add("where", metavar="GAME_OR_TASK", help="an ALE game, a task's name or a task file")
+    add("rest", nargs="*", default=[], metavar="ACTIONS", help=f"{_ACTIONS}; or a start's .npy")
     add("--frame-skip", type=int, default=4, help="frames for each action (default: 4)")
     add("--from", dest="start", metavar="FILE.npy", help="begin here, not at power-on")
 
@@ -205,7 +220,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add = command("follower", _follower, "train a follower, on generated clips or on your own")
     add("rest", nargs="*", default=[], metavar="key=value", help="such as frames=1e6 or seed=1")
     add("--out", required=True, metavar="DIR", help="the same command resumes there")
-    add("--clips", metavar="PATH", help="your own: a .jsonl file, or a folder of them")
+    add("--clips", metavar="PATH", help="your own: a .jsonl or .csv file")
     add("--game", default="montezuma_revenge", help="the ALE game that they show")
 
     add = command("data", _data, "download the public data, and print its folder")

@@ -47,7 +47,7 @@ class Settings(Record):
     env: str | None = None
     """An EnvPool id such as `Pong-v5`, or `module:function` for Gymnasium. Or give `tasks`."""
     data: str | None = None
-    """A folder with the public LEARN files; unset means the bundled data."""
+    """A folder of the public LEARN files, or a list of your own clips; unset means the bundled."""
     steps: Count = 100_000
     """Agent steps for each member; in cloning, samples trained on."""
     noise: Traced[Fraction] = 0.0

@@ -1,5 +1,6 @@
 """The manual's examples run, at a small size, and its table of settings is complete."""
 
+import functools
 import json
 import re
 import runpy
@@ -78,6 +79,17 @@ def test_the_examples_run(shrunk, capsys):
         run_python(page)
     assert capsys.readouterr().out.endswith("0.0 [0 0]\n0.7 [0 1]\n")
     assert Path("runs/demo/report/index.html").is_file()
+
+
+def test_the_tutorial_runs(tiny, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("rope.toml").write_text(blocks("docs/tutorial.md", "toml")[0])
+    short = functools.partial(jaxhint.train, steps=96, seeds=[0], eval_episodes=1, run=tiny["run"])
+    monkeypatch.setattr(jaxhint, "train", short, raising=False)
+    run_commands("docs/tutorial.md")
+    assert "the goal is met" in capsys.readouterr().out
+    table = Path("runs/rope/report/scores.tex").read_text()
+    assert table.count("hint=") == 4 and "No hint & 1 &" in table
 
 
 def test_the_extensions_run(shrunk, monkeypatch):

@@ -1,6 +1,7 @@
 """`jaxhint eval`, and saved policies."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,7 +29,7 @@ class _Options(Record):
 
 
 class _Enough(Exception):
-    """The film has reached its greatest length."""
+    """Enough of an episode has been seen."""
 
 
 def load_policy(path: str | Path) -> Agent:
@@ -79,19 +80,29 @@ def evaluate(
 
 def film(folder: Path, result: Result, member: Member, path: Path) -> None:
     """One fresh episode of a member's saved policy, with its hint if it used one."""
-    agent = Agent.load(_policy_path(folder, result.id))
-    hint = member.given_hint if uses_hint(result.settings) else None
+    hint = member.given_hint if uses_hint(result.method, result.settings) else None
     played = member.task.name if member.task else member.settings.env
     reel = Film(hint or "", f"{member.method}, {played}, seed {member.seed}")
 
-    def watch(group: EnvironmentGroup, _: np.ndarray) -> None:
+    def watch(group: EnvironmentGroup) -> bool:
         # After the last step the screen already shows the next episode.
-        if (not group.step.game_over[0] or not len(reel)) and not reel.add(group.envs.screens()[0]):
+        return bool(group.step.game_over[0] and len(reel)) or reel.add(group.envs.screens()[0])
+
+    watch_episode(folder, result, member, watch)
+    reel.save(path)
+
+
+def watch_episode(
+    folder: Path, result: Result, member: Member, watch: Callable[[EnvironmentGroup], bool]
+) -> None:
+    """`watch` is called after each step, and says whether to go on."""
+
+    def step(group: EnvironmentGroup, _: np.ndarray) -> None:
+        if not watch(group):
             raise _Enough
 
     with contextlib.suppress(_Enough):
-        _play(agent, member, 1, "film", watch)
-    reel.save(path)
+        _play(Agent.load(_policy_path(folder, result.id)), member, 1, "film", step)
 
 
 def _play(

@@ -74,8 +74,8 @@ def play(
             while not outcome:
                 if out and len(film) < MAX_FRAMES:
                     film.add(envs.screens()[0])
-                logits, carry = policy(frames[:, None].copy(), carry)
-                step = envs.step(np.argmax(logits + rng.gumbel(size=logits.shape), 1))
+                action, carry = policy.act(frames[:, None].copy(), carry, rng)
+                step = envs.step(np.array([action]))
                 frames, steps = step.observation, steps + 1
                 if step.game_over[0]:
                     outcome = "lost a life"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxhint import runtime, signals
+from jaxhint.commands.episode import save_episode
 from jaxhint.commands.evaluate import film
 from jaxhint.core.member import Member
 from jaxhint.envs.base import NoPictures
@@ -13,6 +14,7 @@ from jaxhint.errors import InputError
 from jaxhint.files import user_path, write_json
 from jaxhint.messages import say, warn
 from jaxhint.methods import tie_breaking
+from jaxhint.methods.registry import method_of
 from jaxhint.migrations import FORMAT
 from jaxhint.settings import flatten
 from jaxhint.sweep import waves
@@ -94,16 +96,23 @@ def _show(results: RunResults, study: Study) -> None:
         warn(f"{len(failed)} of {len(results.members)} members turned NaN, first {failed[0]}")
     draw_curves([results], results.folder / "curves.png")
     saved = [
-        (result.mean_return, uses_hint(result.settings), -i)  # of equals, one with a hint
+        (result.mean_return, result.depends_on_hint, -i)  # of equals, one with a hint
         for i, result in enumerate(results.members)
         if result.mean_return is not None
         and (results.folder / f"policies/{result.id}.npz").exists()
     ]
     if study.axes.run.video and saved:
-        best = -max(saved)[-1]
-        member = members_of(dict(results.manifest))[best]
+        members = members_of(dict(results.manifest))
+        ranked = [(results.members[-i], members[-i]) for *_, i in sorted(saved, reverse=True)]
+        shaped = [
+            (r, m)
+            for r, m in ranked
+            if method_of(m).hint_reward and uses_hint(r.method, r.settings)
+        ]
         with suppress(signals.Interrupted, NoPictures):  # the study itself is done
-            film(results.folder, results.members[best], member, results.folder / "agent.gif")
+            film(results.folder, *ranked[0], results.folder / "agent.gif")
+            if shaped:
+                save_episode(results, *shaped[0])
 
 
 def _tie_breaking(study: Study, folder: Path) -> dict[str, Any]:

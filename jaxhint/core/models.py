@@ -145,6 +145,16 @@ class Agent(Model):
         inputs = self.params, carry, observations, np.zeros((1, count), bool)
         return _logits(self.policy, *jax.device_put(inputs))
 
+    def act(
+        self, observation: Any, carry: jax.Array | None, rng: np.random.Generator
+    ) -> tuple[int, jax.Array]:
+        """An action for one observation, sampled as in evaluation, and the next carry."""
+        if isinstance(observation, dict):
+            observation = {key: np.asarray(part)[None] for key, part in observation.items()}
+        logits, carry = self(observation, carry)
+        (row,) = jax.device_get(logits)
+        return int(np.argmax(row + rng.gumbel(size=len(row)))), carry
+
     def _checked(self, observations: Any) -> Any:
         parts = {key: (tuple(shape), dtype) for key, shape, dtype in self.about["observation"]}
         if not parts:  # an early policy with a user's torso

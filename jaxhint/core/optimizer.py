@@ -86,6 +86,7 @@ class Optimizer(NamedTuple):
         # The loss marks a member as failed, and after the last step no later loss would show this.
         metrics["loss"] = jnp.where(jnp.isfinite(norm), metrics["loss"], jnp.nan)
         if max_gradient_norm is not None:
+            metrics |= {"gradient_norm": norm, "learning_rate": jnp.float32(learning_rate)}
             scale = jnp.where(norm > max_gradient_norm, max_gradient_norm / norm, 1)
             gradients = optax.tree.scale(scale, gradients)
         steps, state = self._transformation(learning_rate).update(gradients, *weights[::-1])

@@ -1,21 +1,20 @@
-"""Described clips of any Atari game: `.npz` files, listed with their sentences in JSON Lines."""
+"""Described clips of any Atari game, as `.npz` files."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from jaxhint.arrays import Damaged, read_arrays
-from jaxhint.data.text import words
+from jaxhint.data.clip_lists import read_list
 from jaxhint.envs.ale import ACTION_NAMES
 from jaxhint.envs.base import FRAME_SIZE
 from jaxhint.errors import InputError
-from jaxhint.files import atomic, check_size, read_text
+from jaxhint.files import atomic, check_size, checksum
 from jaxhint.places import located
-from jaxhint.schema import Record
 
 FACT_VALUES = 64
 ENDING = 3  # steps at a clip's end that count as done, unless it says otherwise
@@ -35,11 +34,6 @@ class Entry(NamedTuple):
     steps: int
 
 
-class _Line(Record):
-    file: str
-    sentences: Annotated[tuple[str, ...], Field(min_length=1)]
-
-
 def write_clips(path: Path, clips: Iterable[tuple[Clip, Sequence[str]]]) -> None:
     """The clips go in a folder beside the list at `path`, which appears once they are all there."""
     lines, folder = [], path.with_suffix("")
@@ -52,36 +46,27 @@ def write_clips(path: Path, clips: Iterable[tuple[Clip, Sequence[str]]]) -> None
 
 
 def list_clips(source: Path) -> list[Entry]:
-    """Those of a `.jsonl` file, or of all such files in a folder. Each is read, and so checked."""
+    """Those of a list, or of a folder of lists. Each is read, and so checked."""
     entries, facts = list[Entry](), set()
-    lists = (
-        sorted(p for p in source.glob("*.jsonl") if p.name[0] != ".")
-        if source.is_dir()
-        else [source]
-    )
-    for path in lists:
-        for number, text in enumerate(read_text(path, limit_mb=256).split("\n"), start=1):
-            if text.strip():
-                with located(f"{path}, line {number}"):
-                    line = _parse(text)
-                    clip = read_clip(path.parent / line.file)
-                    facts.add(clip.facts.shape[1])
-                    if len(facts) > 1:
-                        raise InputError("every clip should have the same number of `facts`")
-                entries.append(Entry(path.parent / line.file, line.sentences, len(clip.actions)))
-    if not entries:
-        raise InputError(f"{source}: lists no clips; expected a .jsonl file, or a folder of them")
+    for place, path, sentences in read_list(source):
+        with located(place):
+            if not isinstance(path, Path):
+                raise InputError("the follower needs frames, so each clip needs a `file`")
+            clip = read_clip(path)
+            facts.add(clip.facts.shape[1])
+            if len(facts) > 1:
+                raise InputError("every clip should have the same number of `facts`")
+        entries.append(Entry(path, sentences, len(clip.actions)))
     return entries
 
 
-def _parse(text: str) -> _Line:
-    try:
-        line = _Line.parse(json.loads(text))
-    except json.JSONDecodeError as error:
-        raise InputError(f"not JSON: {error.msg}") from None
-    if not all(map(words, line.sentences)):
-        raise InputError("a sentence has no words")
-    return line
+def fingerprint(source: Path) -> dict[str, str]:
+    """Of what a list and its files hold, however the list was saved."""
+    content = [
+        (checksum(clip) if isinstance(clip, Path) and clip.is_file() else str(clip), sentences)
+        for _, clip, sentences in read_list(source)
+    ]
+    return {"clips": hashlib.sha256(json.dumps(content).encode()).hexdigest()}
 
 
 def read_clip(path: Path) -> Clip:

@@ -1,7 +1,7 @@
 """Described clips for training H and R: the public data, a user's own, or the bundled."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,9 +9,13 @@ import numpy as np
 
 from jaxhint import files
 from jaxhint.data import bundled, learn
+from jaxhint.data.clip_lists import is_clip_list, read_list
+from jaxhint.data.clips import fingerprint, read_clip
+from jaxhint.errors import InputError
 from jaxhint.messages import warn
+from jaxhint.places import located
 
-_FRAMES_PER_CLIP = 4
+_FRAMES_PER_CLIP, _STEPS_PER_CLIP = 4, 150
 _HELD_OUT_EVERY = 10  # clips, of a user's own that LEARN's split does not divide
 
 
@@ -21,15 +25,18 @@ class Corpus:
     clip: np.ndarray  # [N] the clip that each sentence describes
     sentences: np.ndarray  # [N] str
     source: str
+    min_count: int = 10  # of a word, for a model to know it
 
     def where(self, keep: np.ndarray) -> Self:
-        return type(self)(self.clips, self.clip[keep], self.sentences[keep], self.source)
+        return replace(self, clip=self.clip[keep], sentences=self.sentences[keep])
 
 
 def described_actions(data: str | None) -> tuple[Corpus, Corpus]:
     """Training and held-out sentences."""
     if data is None:
         return _bundled_actions()
+    if is_clip_list(data):
+        return _listed(data, fingerprint(Path(data))["clips"])[:2]
     paths = (learn.find(Path(data), name) for name in (learn.ACTION_LABELS, learn.ANNOTATIONS))
     return _read_actions(data, *map(files.checksum, paths))
 
@@ -45,7 +52,10 @@ def _read_actions(data: str, *_checksums: str) -> tuple[Corpus, Corpus]:
 
 def described_frames(data: str | None) -> Corpus:
     """Training sentences with frames: those of `data` if it has frames, else the bundled."""
-    if data is not None:
+    if data is not None and is_clip_list(data):
+        if pictured_corpus := _listed(data, fingerprint(Path(data))["clips"])[2]:
+            return pictured_corpus
+    elif data is not None:
         described = learn.read_descriptions(Path(data))
         if found := learn.read_frames(Path(data), described, _FRAMES_PER_CLIP):
             clips, frames = found
@@ -56,6 +66,33 @@ def described_frames(data: str | None) -> Corpus:
             corpus = Corpus(frames, position, np.array(sentences), _source(described))
             return corpus.where(training & pictured)
     return _bundled(bundled.render_frames()[0])[0]
+
+
+@functools.lru_cache(maxsize=1)
+def _listed(data: str, _checksum: str) -> tuple[Corpus, Corpus, Corpus | None]:
+    """Actions to train on and held out, and the frames of those training clips that have any."""
+    listed, actions, frames = read_list(Path(data)), [], {}
+    if len(listed) < 4:
+        raise InputError(f"{data}: lists {len(listed)} clips, and R needs four or more")
+    for number, (place, given, _) in enumerate(listed):
+        with located(place):
+            read = read_clip(given) if isinstance(given, Path) else None
+        actions.append(_evenly(read.actions if read else np.array(given), _STEPS_PER_CLIP))
+        frames |= {number: _evenly(read.frames, _FRAMES_PER_CLIP)} if read else {}
+    clip = np.repeat(np.arange(len(listed)), [len(entry.sentences) for entry in listed])
+    sentences = np.array([sentence for entry in listed for sentence in entry.sentences])
+    fewest = int(np.clip(len(clip) // 500, 1, 10))
+    corpus = Corpus(np.array(actions), clip, sentences, "user's own descriptions", fewest)
+    # The last, since neighbours may overlap.
+    held_out = clip >= len(listed) - max(2, len(listed) // _HELD_OUT_EVERY)
+    pictured = corpus.where(~held_out & np.isin(clip, list(frames)))
+    position = np.searchsorted(list(frames), pictured.clip)
+    pictured = replace(pictured, clips=np.array(list(frames.values())), clip=position)
+    return corpus.where(~held_out), corpus.where(held_out), pictured if len(position) else None
+
+
+def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
 
 
 def _source(described: learn.Descriptions) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jaxhint import envs
 from jaxhint.data import fetch, learn
+from jaxhint.data.clip_lists import is_clip_list
 from jaxhint.data.task_files import read_tasks
 from jaxhint.envs.ale import Recording
 from jaxhint.envs.goals import MONTEZUMA
@@ -60,7 +61,7 @@ def _select(item: str, data: Path | None) -> tuple[Task, ...]:
         tasks = (_bundled()[item],)
     else:
         raise unknown("suite or task", item, [*SUITES, *_bundled()])
-    return tasks if data is None else _with_published(tasks, data)
+    return tasks if data is None or is_clip_list(data) else _with_published(tasks, data)
 
 
 @functools.cache

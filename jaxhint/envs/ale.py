@@ -104,9 +104,12 @@ class Console:
         else:
             self.write_ram(np.frombuffer(start, np.uint8))
 
-    def act(self, action: int, frames: int = 1) -> None:
+    def act(self, action: int, frames: int = 1) -> int:
+        """Returns the points scored."""
+        points = 0
         for _ in range(frames):
-            self._ale.act(action)
+            points += self._ale.act(action)
+        return points
 
     def save(self) -> State:
         return self._ale.cloneState()

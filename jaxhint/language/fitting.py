@@ -94,7 +94,7 @@ class _LanguageFit(Fit):
 def classifier_vocabulary(corpus: Corpus, actions: str) -> Vocabulary:
     """The words that R will know."""
     made_up = compositions(parts, _PAIRS_EACH)[0] if (parts := PARTS[actions]) > 1 else []
-    return Vocabulary.build([*corpus.sentences.tolist(), *made_up])
+    return Vocabulary.build([*corpus.sentences.tolist(), *made_up], corpus.min_count)
 
 
 class ClassifierFit(_LanguageFit):
@@ -168,7 +168,7 @@ def score_classifier(classifier: Classifier, corpus: Corpus) -> dict[str, float]
 class DecoderFit(_LanguageFit):
     def __init__(self, member: Member) -> None:
         corpus = described_frames(member.settings.data)
-        vocabulary = Vocabulary.build(corpus.sentences.tolist())
+        vocabulary = Vocabulary.build(corpus.sentences.tolist(), corpus.min_count)
         tokens = vocabulary.encode(corpus.sentences.tolist())
         self._about = {"source": corpus.source, "vocabulary": vocabulary.words}
         self._example_frames = corpus.clips[

@@ -18,7 +18,7 @@ from jaxhint.envs.base import Spec
 from jaxhint.errors import InputError
 from jaxhint.learners.exploration import Bursts, PixelCounts
 from jaxhint.learners.replay import ReplayBuffer, Steps
-from jaxhint.losses.ppo import gae
+from jaxhint.losses.ppo import explained_variance, gae
 from jaxhint.networks.foreground import SIDE, TEMPERATURE, ForegroundQ, coarsen
 from jaxhint.networks.settings import Network
 from jaxhint.schema import Count, Fraction, Record, Traced, Weight
@@ -197,7 +197,9 @@ class QLambda(Learner):
         error = jnp.mean((taken - returns / TEMPERATURE) ** 2)
         batch = steps.frames, steps.actions, logits * TEMPERATURE, values
         predicted = Prediction(params, *(x.reshape(values.size, *x.shape[2:]) for x in batch))
-        return error, {"loss": error * TEMPERATURE**2, "value": best.mean()}, predicted
+        explained = explained_variance(taken * TEMPERATURE, returns)
+        metrics = {"value": best.mean(), "explained_variance": explained}
+        return error, {"loss": error * TEMPERATURE**2, **metrics}, predicted
 
     def _is_warm(self, state: State) -> Array:
         return state.replay.added >= max(_WARM_UP, self.config.length + 1)

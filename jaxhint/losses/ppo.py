@@ -58,5 +58,16 @@ def ppo_loss(
     value_loss = jnp.mean((values - returns) ** 2)
     entropy = -jnp.mean(jnp.sum(jnp.exp(log_policy) * log_policy, -1))
     loss = -gain.mean() + value_weight * value_loss - entropy_weight * entropy
-    kl = jnp.mean(ratio - 1 - log_ratio)
-    return loss, {"loss": loss, "value_loss": value_loss, "entropy": entropy, "kl": kl}
+    return loss, {
+        "loss": loss,
+        "value_loss": value_loss,
+        "entropy": entropy,
+        "kl": jnp.mean(ratio - 1 - log_ratio),
+        "clip_fraction": jnp.mean(jnp.abs(ratio - 1) > clip),
+        "explained_variance": explained_variance(values, returns),
+    }
+
+
+def explained_variance(values: Array, returns: Array) -> Array:
+    """1 for values that predict the returns, and 0 for a constant; never less than −1."""
+    return jnp.maximum(1 - jnp.var(returns - values) / (jnp.var(returns) + 1e-12), -1)

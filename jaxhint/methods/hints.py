@@ -12,6 +12,7 @@ from jaxhint.core.member import Member, stack
 from jaxhint.core.models import Agent
 from jaxhint.core.stages import Stages
 from jaxhint.data import bundled, learn
+from jaxhint.data.clip_lists import is_clip_list
 from jaxhint.envs.goals import MONTEZUMA
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
@@ -54,6 +55,10 @@ def _ssi_run(member: Member, peer: bool) -> Member:
     return Member("SSI", member.seed, settings.model_copy(update=changes), anywhere)
 
 
+def _has_pairs(settings: Settings) -> bool:
+    return settings.data is not None and not is_clip_list(settings.data)
+
+
 def _ssi_job(runs: Sequence[Member], workspace: Workspace) -> Collector:
     """PPO on the hint reward alone, from random states, on generated hints."""
     settings, task = runs[0].settings, runs[0].task
@@ -62,8 +67,8 @@ def _ssi_job(runs: Sequence[Member], workspace: Workspace) -> Collector:
     published: tuple[str, ...] = ()
     if task.start is not None:
         states = bundled.ssi_starts()
-        if settings.data:
-            states, published = learn.read_ssi_pairs(Path(settings.data))
+        if _has_pairs(settings):
+            states, published = learn.read_ssi_pairs(Path(str(settings.data)))
         starts = tuple(dataclasses.replace(task, start=ram.tobytes()) for ram in states)
     writers = [
         (run, workspace.model(CLASSIFIER, run), workspace.model(DECODER, run) or published)
@@ -87,7 +92,7 @@ def _check_ssi(member: Member) -> None:
     task, settings = member.task, member.settings
     if (game := atari_game(member)) != MONTEZUMA:
         raise InputError(f"method {member.method!r}: H knows only {MONTEZUMA}, not {game}")
-    if settings.ssi.hints == "published" and not (settings.data and task and task.start):
+    if settings.ssi.hints == "published" and not (_has_pairs(settings) and task and task.start):
         raise InputError("ssi.hints: the published pairs need `data`, and tasks with saved starts")
     plain = not (settings.network.plugins or settings.initial_policy)
     if settings.ssi.reads_hint and not (plain and settings.ssi.hints == "decoder"):

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxhint.envs.names import sets_missions
+from jaxhint.errors import unknown
 from jaxhint.report import curves, statistics
 from jaxhint.report.curves import Curve
 from jaxhint.report.statistics import Design, Estimate
@@ -30,7 +31,7 @@ def group_by[T, Key: Hashable](items: Iterable[T], key: Callable[[T], Key]) -> d
 
 def pair(member: Result) -> tuple[str | None, str | None]:
     """A member's stratum."""
-    return member.task, member.hint
+    return member.task, member.hint if member.depends_on_hint else None
 
 
 def spelt(settings: Mapping[str, Value]) -> list[str]:
@@ -45,10 +46,13 @@ class Arm:
     method: str
     settings: Mapping[str, Value]  # only those that differ between members
     members: Sequence[Result]
+    title: str  # the method, as it is shown
+    pooled: tuple[str, ...] = ()  # settings in which its members differ
+    name: str | None = None  # the user's own for it
 
     @property
     def label(self) -> str:
-        return " ".join([self.method, *spelt(self.settings)])
+        return self.name or " ".join([self.title, *spelt(self.settings)])
 
     @property
     def on_tasks(self) -> bool:
@@ -125,39 +129,69 @@ class Arm:
     def _estimate(
         self, statistic: statistics.Statistic, value: Callable[[Result], float | None]
     ) -> Estimate | None:
-        members, design = _stratified(self.finished)
+        members, design = self._stratified(self.finished)
         return statistics.estimate(statistic, np.array(list(map(value, members)), float), design)
 
     def _curve(self, measure: curves.Measure) -> Curve | None:
         started = self.finished + [m for m in self.by_status["unfinished"] if m.steps]
-        return curves.average(measure, *_stratified(started)) if started else None
+        return curves.average(measure, *self._stratified(started)) if started else None
+
+    def curve_of(self, metric: str) -> Curve | None:
+        """The mean of something that its members log."""
+        logging = self.only([m for m in self.members if metric in curves.logged(m)])
+        return logging._curve(functools.partial(curves.diagnostic, metric))
+
+    def _stratified(self, members: Iterable[Result]) -> tuple[list[Result], Design]:
+        strata = group_by(members, pair)
+        ordered = [member for stratum in strata.values() for member in stratum]
+        seeds = tuple(m.seed for m in ordered if m.pretrained_by_seed or self.pooled)
+        return ordered, Design(tuple(map(len, strata.values())), tuple(t for t, _ in strata), seeds)
 
 
-def _stratified(members: Iterable[Result]) -> tuple[list[Result], Design]:
-    strata = group_by(members, pair)
-    ordered = [member for stratum in strata.values() for member in stratum]
-    seeds = tuple(member.seed for member in ordered if member.pretrained_by_seed)
-    return ordered, Design(tuple(map(len, strata.values())), tuple(t for t, _ in strata), seeds)
+def gather(runs: Sequence[RunResults], by: str | None = None) -> list[Arm]:
+    """Every arm, by game and then method. Members are pooled only if all their settings agree.
 
+    With `by`, a setting or "hint", each method has one arm for each of its values.
+    """
+    arms, everyone = list[Arm](), _distinct_members(runs)
+    if by not in (None, "hint", "method", *(swept := _varying(table for table, _ in everyone))):
+        raise unknown("swept setting", str(by), ["hint", "method", *swept])
+    for game, members in group_by(everyone, lambda m: m[0]["env"]).items():
+        varying = _varying(table for table, _ in members)
 
-def gather(runs: Sequence[RunResults]) -> list[Arm]:
-    """Every arm, by game and then method. Members are pooled only if all their settings agree."""
-    arms = []
-    for game, members in group_by(_distinct_members(runs), lambda m: m[0]["env"]).items():
-        alike = group_by(members, lambda m: (m[1].method, frozenset(m[0].items()))).values()
-        tables = [group[0][0] for group in alike]
-        items = group_by({item for table in tables for item in table.items()}, lambda i: i[0])
+        def identity(entry: tuple[dict[str, Value], Result], keys: list[str] = varying) -> Any:
+            table, member = entry
+            own = {key: table[key] for key in keys if key in table and by in (None, key)}
+            if by == "hint" and (hint := pair(member)[1]):
+                own["hint"] = hint
+            return member.method, tuple(own.items())
+
+        noisy = any("noise" in table for table, _ in members)
         found = [
             Arm(
                 None if game == plain(None) else str(game),
-                group[0][1].method,
-                {key: value for key, value in table.items() if len(items[key]) > 1},
+                method,
+                dict(settings),
                 [member for _, member in group],
+                title=_learner(group[0][1]) if method == "true" and not noisy else method,
+                pooled=tuple(_varying(table for table, _ in group)),
             )
-            for table, group in zip(tables, alike, strict=True)
+            for (method, settings), group in group_by(members, identity).items()
         ]
         arms += [arm for same in group_by(found, lambda arm: arm.method).values() for arm in same]
     return arms
+
+
+def _varying(tables: Iterable[Mapping[str, Value]]) -> list[str]:
+    distinct = {id(table): table for table in tables}.values()
+    items = group_by(dict.fromkeys(i for table in distinct for i in table.items()), lambda i: i[0])
+    return [key for key, values in items.items() if len(values) > 1]
+
+
+def _learner(member: Result) -> str:
+    """What `true` is, where no arm's reward is anything else."""
+    module, _, own = member.settings["experiment"].partition(":")
+    return own or module.upper()
 
 
 def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value], Result]]:
@@ -174,7 +208,7 @@ def _distinct_members(runs: Sequence[RunResults]) -> list[tuple[dict[str, Value]
                 table["env code"] = _digest(code)
             settings = frozenset(table.items())
             for member in same:
-                key = settings, member.method, pair(member), member.seed
+                key = settings, member.method, member.task, member.hint, member.seed
                 if key not in kept or _progress(member) > _progress(kept[key][1]):
                     kept[key] = table, member
     return list(kept.values())

@@ -1,13 +1,16 @@
-"""How soon an arm gets as far as its baseline gets in all of its training."""
+"""Each arm beside its baseline: how much better it ends, and how much sooner it gets as far."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from jaxhint.errors import unknown
+from jaxhint.report import curves
 from jaxhint.report.arms import Arm, group_by, pair
 from jaxhint.report.curves import Curve
+from jaxhint.report.differences import Difference, difference
+from jaxhint.report.naming import select
+from jaxhint.sweep.results import Result
 
 _DEFAULTS = ("sparse", "extlang", "noisy", "bc", "dagger", "single-view", "co-training", "true")
 
@@ -15,57 +18,76 @@ _DEFAULTS = ("sparse", "extlang", "noisy", "bc", "dagger", "single-view", "co-tr
 @dataclass(frozen=True)
 class Match:
     baseline: Arm
-    level: float  # the baseline's successes, or on a game its training return, at its end
-    budget: float  # the baseline's steps
-    steps: float | None  # None if the arm never gets there, or there is nothing to reach
+    final: Difference
+    level: float | None = None  # the baseline's successes or, on a game, its return, at its end
+    budget: float = 0  # the baseline's steps
+    steps: float | None = None  # None if the arm never gets there, or there is nothing to reach
+    lead: int = 0  # 1 or -1 where the interval shows the arm ahead or behind over its training
+
+    @property
+    def speed_up(self) -> float | None:
+        sooner = self.steps and self.steps < self.budget and self.lead > 0
+        return self.budget / self.steps if self.steps and sooner else None
 
 
-def matches(arms: Sequence[Arm], method: str | None) -> dict[Arm, Match]:
-    """For each arm that has exactly one baseline whose settings agree with its own."""
-    methods = dict.fromkeys(arm.method for arm in arms)
-    if method is not None and method not in methods:
-        raise unknown("baseline", method, methods)
-    found = {}
+def matches(arms: Sequence[Arm], baseline: str | None, by: str | None = None) -> dict[Arm, Match]:
+    """For each arm that is nearer to one of the baseline's arms than to any other."""
+    chosen, found = select(arms, baseline, "baseline") if baseline is not None else None, {}
     for alike in group_by(arms, lambda arm: arm.game).values():
-        by_method = group_by(alike, lambda arm: arm.method)
-        chosen = method or _default(by_method)
+        bases = [arm for arm in alike if arm in chosen] if chosen else _default(alike, by)
         for arm in alike:
-            fitting = [other for other in by_method.get(chosen, ()) if _agree(arm, other)]
-            if arm.method != chosen and len(fitting) == 1 and (match := _match(arm, *fitting)):
-                found[arm] = match
-    return found
+            nearest = group_by(bases, lambda other, arm=arm: _distance(arm, other))  # type: ignore[misc]
+            if bases and arm not in bases and len(fitting := nearest[min(nearest)]) == 1:
+                found[arm] = _match(arm, *fitting)
+    return {arm: match for arm, match in found.items() if match}
 
 
-def _default(methods: Mapping[str, Sequence[Arm]]) -> str:
-    if "extlang" in methods and any(
-        arms[0].members[0].pretrained_by_seed for arms in methods.values()
-    ):
-        return "extlang"  # the paper's comparison
-    return next((method for method in _DEFAULTS if method in methods), next(iter(methods)))
+def _default(arms: Sequence[Arm], by: str | None) -> list[Arm]:
+    methods = group_by(arms, lambda arm: arm.method)
+    if by == "hint":
+        return [arm for arm in arms if "hint" not in arm.settings][:1] or [arms[0]]
+    if by not in (None, "method") or len(methods) == 1:
+        unhinted = [arm for arm in arms if arm.settings.get("hint_from") == "none"]
+        first = next((arm.settings for arm in arms if arm.settings), {})
+        return unhinted or [arm for arm in arms if arm.settings == first]
+    if "extlang" in methods and any(arm.members[0].pretrained_by_seed for arm in arms):
+        return methods["extlang"]  # the paper's comparison
+    return methods[next((method for method in _DEFAULTS if method in methods), arms[0].method)]
 
 
-def _agree(arm: Arm, other: Arm) -> bool:
-    return all(other.settings.get(key, value) == value for key, value in arm.settings.items())
+def _distance(arm: Arm, other: Arm) -> int:
+    unlike = (other.settings.get(key, value) != value for key, value in arm.settings.items())
+    return sum(unlike) + (arm.method != other.method)
 
 
 def _match(arm: Arm, baseline: Arm) -> Match | None:
-    """Only the tasks and hints that both have finished are compared."""
-    shared = set(map(pair, arm.finished)) & set(map(pair, baseline.finished))
-    if not (shared and arm.plays):
+    """Only what both have finished is compared: the same hints if they share any, or tasks."""
+    for key in (pair, lambda member: member.task):
+        if shared := set(map(key, arm.finished)) & set(map(key, baseline.finished)):
+            break
+    else:
         return None
-    own, target = (
-        _progress(side.only([member for member in side.finished if pair(member) in shared]))
-        for side in (arm, baseline)
-    )
-    level = target.mean[-1]
-    if np.isnan(level):
-        return None
-    steps = None
+    own, base = (s.only([m for m in s.finished if key(m) in shared]) for s in (arm, baseline))
+    final = difference(own.members, base.members, lambda member: member.score)
+    if not (arm.plays and baseline.plays):
+        return Match(baseline, final)
+    curve, target = _progress(own), _progress(base)
+    if np.isnan(level := target.mean[-1]):
+        return Match(baseline, final)
+    steps, end = None, min(curve.steps[-1], target.steps[-1])
     if arm.has_goal and level > 0:
-        steps = _crossing(np.append(0, own.steps), np.append(0, own.mean), level)
+        steps = _crossing(np.append(0, curve.steps), np.append(0, curve.mean), level)
     elif not arm.has_goal:
-        steps = _crossing(own.steps, own.mean, level)
-    return Match(baseline, level, target.steps[-1], steps)
+        steps = _crossing(curve.steps, curve.mean, level)
+
+    def area(member: Result) -> float:
+        if arm.has_goal:
+            return curves.accumulated(member, np.array([0, end]))[0]
+        returns = curves.learning(member, np.linspace(0, end, curves.WINDOWS + 1))
+        return np.nan if np.isnan(returns).all() else float(np.nanmean(returns))
+
+    lead = difference(own.members, base.members, area).sign
+    return Match(baseline, final, level, target.steps[-1], steps, lead)
 
 
 def _progress(arm: Arm) -> Curve:

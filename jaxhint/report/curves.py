@@ -12,6 +12,8 @@ WINDOWS = 32  # with more, those of a short run hold too few episodes to read
 
 # A member, and the edges [T + 1] of windows of steps -> a value [T] for each window.
 Measure = Callable[[Result, np.ndarray], np.ndarray]
+SPEED = "steps_per_second"
+_TOTALS = ("step", "episodes", "successes", "return_sum", "length_sum")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,24 @@ def learning(member: Result, edges: np.ndarray) -> np.ndarray:
     # A window without episodes repeats the last. Leaving it out would favour short episodes.
     latest = np.maximum.accumulate(np.where(counts > 0, np.arange(len(counts)), 0))
     return (sums / np.where(counts > 0, counts, np.nan))[latest]
+
+
+def logged(member: Result) -> list[str]:
+    """What can be asked of `diagnostic`."""
+    names = [name for name in member.curve if name not in _TOTALS]
+    return names + [SPEED] * (len(member.times) > 1 and member.times[-2] > 0)
+
+
+def diagnostic(metric: str, member: Result, edges: np.ndarray) -> np.ndarray:
+    """The mean of a logged value in each window."""
+    counts = np.diff(steps := member.curve["step"], prepend=0)
+    if metric == SPEED:  # a row that spans a pause takes long, and so hardly counts
+        seconds = np.diff(member.times).clip(1e-6)
+        values = np.interp(steps, steps[1:], counts[1:] / seconds)
+    else:
+        values = member.curve[metric]
+    sums, counts = (np.diff(_total(member, rows, edges)) for rows in (values * counts, counts))
+    return sums / np.where(counts > 0, counts, np.nan)
 
 
 def accumulated(member: Result, edges: np.ndarray) -> np.ndarray:

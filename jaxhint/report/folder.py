@@ -13,7 +13,7 @@ PAGE = "index.html"
 _RECORD = re.compile(rb"<!-- jaxhint report: (\{.*?\}) -->")
 # A page from release 0.1.0 has no record, and only links to its files.
 _UNRECORDED = b'<p><a href="members.csv">members.csv</a> \xc2\xb7 <a href="aggregates.csv">'
-_LINK = re.compile(rb'<a href="([a-z-]+\.(?:csv|png|pdf))">')
+_LINK = re.compile(rb'<a href="([a-z-]+\.(?:csv|png|pdf|tex|md))">')
 
 
 def publish(page: str, files: Path, target: Path) -> Path:

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxhint.report.arms import spelt
 from jaxhint.report.panels import Panel
-from jaxhint.report.text import clipped, printable
+from jaxhint.report.text import clipped, distinct, printable
 
 MAX_PANELS = 48
 _LINE, CHARACTER = 0.19, 0.068  # the height and the mean width of text
@@ -42,7 +42,7 @@ def grid(
     above, below, right = 0.15 + _LINE * max(map(len, titles)), 0.55, 0.2
     cell_width, cell_height = left + width + right, above + height + below
 
-    labels = [clipped(label, int(columns * cell_width / CHARACTER) - 12) for label in keys]
+    labels = distinct(list(keys), int(columns * cell_width / CHARACTER) - 12)
     key_width = 0.7 + CHARACTER * max(map(len, labels))
     key_rows = math.ceil(len(labels) / max(1, int(columns * cell_width / key_width)))
     note = _left_out(panels)
@@ -55,7 +55,9 @@ def grid(
         corner = i % columns * cell_width + left, size[1] - (i // columns + 1) * cell_height + below
         x, y, across, up = np.ravel([corner, (width, height)] / size)
         axes = figure.add_axes((x, y, across, up))
-        if (leader := first.setdefault((panel.name, panel.arms[0].metric), axes)) is not axes:
+        if (
+            leader := first.setdefault((panel.name, panel.metric or panel.arms[0].metric), axes)
+        ) is not axes:
             getattr(axes, share)(leader)
         axes.set_title("\n".join(title), y=1)
         for axis in axes.xaxis, axes.yaxis:

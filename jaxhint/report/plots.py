@@ -1,7 +1,7 @@
 """The figures: curves with their bands, and final scores with their intervals."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,10 @@ from matplotlib.typing import LineStyleType
 from jaxhint.files import atomic
 from jaxhint.report.arms import Arm, gather
 from jaxhint.report.curves import Curve
+from jaxhint.report.games import Aggregate
 from jaxhint.report.layout import CHARACTER, MAX_PANELS, grid
 from jaxhint.report.panels import Panel, by_game
-from jaxhint.report.text import clipped
+from jaxhint.report.text import clipped, distinct, printable
 from jaxhint.sweep.results import RunResults
 
 # Petroff's (2021) ten colours, which stay apart under colour blindness.
@@ -53,17 +54,58 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def learning_figure(panels: Sequence[Panel]) -> Figure:
-    return _curves_figure(panels, lambda arm: arm.learning, lambda arm: arm.metric)
+    return _curves_figure(panels, lambda _, arm: arm.learning, lambda panel: panel.arms[0].metric)
 
 
 def accumulated_figure(panels: Sequence[Panel]) -> Figure:
-    return _curves_figure(panels, lambda arm: arm.accumulated, lambda _: "successful episodes")
+    return _curves_figure(panels, lambda _, arm: arm.accumulated, lambda _: "successful episodes")
+
+
+def diagnostics_figure(panels: Sequence[Panel]) -> Figure:
+    return _curves_figure(
+        panels,
+        lambda panel, arm: arm.curve_of(str(panel.metric)),
+        lambda panel: printable(str(panel.metric).replace("_", " ")),
+    )
+
+
+@matplotlib.rc_context(_STYLE)
+def profiles_figure(aggregates: Sequence[Aggregate]) -> Figure:
+    runs = np.concatenate([scores for one in aggregates for scores in one.scores.values()])
+    thresholds = np.linspace(min(0, runs.min()), min(8, max(1, runs.max())), 201)
+    axes = (figure := Figure(figsize=(7, 3.6), layout="constrained")).subplots()
+    styles = itertools.cycle(itertools.product(_DASHES, _COLOURS))
+    for one, (dashes, colour) in zip(aggregates, styles, strict=False):
+        share, low, high = one.profile(thresholds)
+        axes.fill_between(thresholds, low, high, color=colour, alpha=0.16, linewidth=0)
+        axes.plot(thresholds, share, color=colour, linestyle=dashes)
+    axes.set(xlabel="Human-normalised score", ylabel="Share of runs that score more")
+    labels = distinct([one.label for one in aggregates], 36)
+    figure.legend(axes.lines, labels, loc="outside right upper", frameon=False)
+    return figure
+
+
+@matplotlib.rc_context(_STYLE)
+def episode_figure(episode: Mapping[str, np.ndarray]) -> Figure:
+    """Screens, over the potential and the hint reward at each step."""
+    figure, screens = Figure(figsize=(8, 4.6), layout="constrained"), episode["screens"]
+    places = figure.add_gridspec(3, len(screens), height_ratios=(1.4, 1, 1))
+    for column, (screen, step) in enumerate(zip(screens, episode["screen_steps"], strict=True)):
+        (axes := figure.add_subplot(places[0, column])).imshow(screen)
+        axes.set_title(f"step {step}")
+        axes.set_axis_off()
+    for row, name in enumerate(("potential", "hint_reward"), start=1):
+        axes = figure.add_subplot(places[row, :], ylabel=name.replace("_", " ").capitalize())
+        axes.plot(np.arange(1, len(episode[name]) + 1), episode[name], color=_COLOURS[0])
+    axes.set_xlabel("Step")
+    figure.suptitle(clipped(f"{episode['hint']}", 110))
+    return figure
 
 
 @matplotlib.rc_context(_STYLE)
 def scores_figure(panels: Sequence[Panel]) -> Figure:
     """Each arm's final mean and IQM, with their intervals."""
-    labels = [[clipped(panel.label(arm), 48) for arm in panel.arms] for panel in panels]
+    labels = [distinct(list(map(panel.label, panel.arms)), 48) for panel in panels]
     left = 0.3 + CHARACTER * max(len(label) for own in labels for label in own)
     height = 0.2 + 0.3 * max(map(len, labels))
     marks = {"Mean": ("o", _COLOURS[0], -0.16), "IQM": ("D", _COLOURS[2], 0.16)}
@@ -93,7 +135,9 @@ def _percent(rate: float, _: float) -> str:
 
 @matplotlib.rc_context(_STYLE)
 def _curves_figure(
-    panels: Sequence[Panel], curve_of: Callable[[Arm], Curve | None], axis: Callable[[Arm], str]
+    panels: Sequence[Panel],
+    curve_of: Callable[[Panel, Arm], Curve | None],
+    axis: Callable[[Panel], str],
 ) -> Figure:
     labels = dict.fromkeys(panel.label(arm) for panel in panels[:MAX_PANELS] for arm in panel.arms)
     styles = itertools.cycle(itertools.product(_DASHES, _COLOURS))
@@ -104,14 +148,14 @@ def _curves_figure(
     figure, placed = grid(panels, keys, "sharey")
     for panel, axes in placed:
         for arm in panel.arms:
-            if curve := curve_of(arm):
+            if curve := curve_of(panel, arm):
                 _draw(axes, curve, keys[panel.label(arm)])
         first = panel.arms[0]
-        axes.set(xlabel="Steps" if first.plays else "Samples", ylabel=axis(first).capitalize())
+        axes.set(xlabel="Steps" if first.plays else "Samples", ylabel=axis(panel).capitalize())
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.update_datalim([(0, 0)], updatey=first.has_goal and first.plays)
+        axes.update_datalim([(0, 0)], updatey=first.has_goal and first.plays and not panel.metric)
         axes.margins(x=0.01, y=0.03)
-        if axis(first) == "success rate":
+        if axis(panel) == "success rate":
             axes.yaxis.set_major_formatter(_percent)
             axes.update_datalim([(0, 0.05)])  # a task that is never solved still has a scale
     return figure

@@ -2,13 +2,14 @@
 
 import csv
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxhint.files import atomic
-from jaxhint.report.arms import Arm
+from jaxhint.report.arms import Arm, pair
 from jaxhint.report.baseline import Match
+from jaxhint.report.games import Aggregate, human_normalised
 from jaxhint.report.published import published
 from jaxhint.report.statistics import Estimate
 from jaxhint.report.text import printable
@@ -16,20 +17,40 @@ from jaxhint.report.text import printable
 Row = dict[str, Any]
 
 
-def write_spreadsheets(arms: Sequence[Arm], matches: Mapping[Arm, Match], folder: Path) -> None:
-    keys = dict.fromkeys(key for arm in arms for key in arm.settings)
-
-    def names(arm: Arm) -> Row:
-        settings = {key: arm.settings.get(key) for key in keys if key != "steps"}
-        return {"game": arm.game, "arm": arm.label, "method": arm.method, **settings}
-
-    sheets = {
-        "members": _members,
-        "aggregates": lambda arm: _aggregates(arm, matches.get(arm)),
-        "curves": _curves,
+def sheets(arms: Sequence[Arm], matches: Mapping[Arm, Match]) -> dict[str, Iterator[Row]]:
+    return {
+        "members": rows_of(arms, _members),
+        "aggregates": rows_of(arms, lambda arm: _aggregates(arm, matches.get(arm))),
+        "curves": rows_of(arms, _curves),
     }
-    for name, rows in sheets.items():
-        _write(folder / f"{name}.csv", [names(arm) | row for arm in arms for row in rows(arm)])
+
+
+def rows_of(arms: Sequence[Arm], rows: Callable[[Arm], Iterable[Row]]) -> Iterator[Row]:
+    keys = dict.fromkeys(key for arm in arms for key in arm.settings if key != "steps")
+    for arm in arms:
+        names = {"game": arm.game, "arm": arm.label, "method": arm.method}
+        names |= {key: arm.settings.get(key) for key in keys}  # type: ignore[misc]
+        yield from (names | row for row in rows(arm))
+
+
+def write_spreadsheets(
+    arms: Sequence[Arm], matches: Mapping[Arm, Match], games: Sequence[Aggregate], folder: Path
+) -> None:
+    for name, rows in sheets(arms, matches).items():
+        _write(folder / f"{name}.csv", list(rows))
+    if games:
+        _write(folder / "games.csv", list(map(_across_games, games)))
+
+
+def _across_games(one: Aggregate) -> Row:
+    row = {
+        "arm": one.label,
+        "games": len(one.scores),
+        "baseline": one.baseline and one.baseline.label,
+    }
+    for name, estimate in one.measures.items():
+        row |= _estimate(name.lower().replace(" ", "_"), estimate)
+    return row
 
 
 def _members(arm: Arm) -> Iterator[Row]:
@@ -37,7 +58,7 @@ def _members(arm: Arm) -> Iterator[Row]:
         yield {
             "id": member.id,
             "task": member.task,
-            "hint": member.hint,
+            "hint": pair(member)[1],
             "source": member.source,
             "seed": member.seed,
             "status": member.status,
@@ -46,6 +67,7 @@ def _members(arm: Arm) -> Iterator[Row]:
             "successes": member.total("successes") if arm.has_goal else None,
             "success_rate": member.success_rate,
             "mean_return": member.mean_return,
+            "human_normalised": human_normalised(arm.game, member.mean_return),
         }
 
 
@@ -56,6 +78,9 @@ def _aggregates(arm: Arm, match: Match | None) -> Iterator[Row]:
         **_scores(arm),
         "baseline": match and match.baseline.label,
         "steps_to_match": match and match.steps,
+        "speed_up": match and match.speed_up,
+        **_estimate("difference", match.final.estimate if match else None),
+        "paired": match and match.final.paired,
         "published": paper and paper.score,
     }
     for task, part in arm.by_task.items():

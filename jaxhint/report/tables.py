@@ -7,13 +7,25 @@ import numpy as np
 
 from jaxhint.report.arms import Arm, group_by, pair
 from jaxhint.report.baseline import Match
+from jaxhint.report.games import Aggregate, human_normalised
 from jaxhint.report.published import Published, published
 from jaxhint.report.text import ABSENT, number, score
 
 Record = dict[str, str]
 
 _DIFFERENCES = "differs from the released code (its value)"
-_WORDS = {"game", "arm", "baseline", "task", "hint", "member", "measure", "source", _DIFFERENCES}
+_WORDS = {
+    "game",
+    "arm",
+    "baseline",
+    "task",
+    "hint",
+    "member",
+    "measure",
+    "source",
+    "in training",
+    _DIFFERENCES,
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,37 @@ def score_tables(arms: Sequence[Arm], iqm: bool = False) -> list[Table]:
     return _tables(_scores(arm, iqm) for arm in arms)
 
 
+def comparison_tables(arms: Sequence[Arm], matches: Mapping[Arm, Match]) -> list[Table]:
+    """Each arm's score, and its difference from its baseline's."""
+    several = len({match.baseline.label for match in matches.values()}) > 1
+    bases = {match.baseline for match in matches.values()}
+
+    def record(arm: Arm) -> Record:
+        match, unit = matches.get(arm), ", points" * arm.has_goal
+        gain = score(match.final.estimate, arm.has_goal, signed=True) if match else ""
+        return {
+            **_names(arm),
+            "runs": str(len(arm.finished)),
+            f"{arm.scored_by} [95%]": score(arm.mean, arm.has_goal),
+            f"difference{unit} [95%]": "baseline" if arm in bases else gain,
+            "baseline": match.baseline.label if match and several else "",
+        }
+
+    return _tables(map(record, arms))
+
+
+def game_tables(aggregates: Sequence[Aggregate]) -> list[Table]:
+    return _tables(
+        {
+            "arm": one.label,
+            "games": str(len(one.scores)),
+            **{k: score(v, False, digits=3) if v else "" for k, v in one.measures.items()},
+            "baseline": one.baseline.label if one.baseline else "",
+        }
+        for one in aggregates
+    )
+
+
 def footnotes(arms: Sequence[Arm]) -> list[str]:
     notes = []
     if any(arm.mean.across_tasks for arm in arms if arm.mean):
@@ -39,9 +82,18 @@ def footnotes(arms: Sequence[Arm]) -> list[str]:
         notes.append("All of an arm's runs share one SSI, whose luck its interval cannot show.")
     if any(len(arm.finished) < len(arm.members) for arm in arms):
         notes.append("Failed and unfinished members are in none of the scores.")
-    if len({frozenset(map(pair, arm.finished)) for arm in arms if arm.on_tasks and arm.mean}) > 1:
+    covered = [set(map(pair, arm.finished)) for arm in arms if arm.on_tasks and arm.mean]
+    tasks = {frozenset(task for task, _ in pairs) for pairs in covered}
+    hints = {frozenset(pairs) for pairs in covered if any(hint for _, hint in pairs)}
+    if len(tasks) > 1 or (len(hints) > 1 and not _by_hint(arms)):
         notes.append("The arms' scores do not all cover the same tasks and hints.")
+    if pooled := dict.fromkeys(key for arm in arms for key in arm.pooled):
+        notes.append(f"Arms are averaged over {', '.join(pooled)}.")
     return notes
+
+
+def _by_hint(arms: Sequence[Arm]) -> bool:
+    return any("hint" in arm.settings for arm in arms)
 
 
 def _shares_one_pretraining(arm: Arm) -> bool:
@@ -50,7 +102,7 @@ def _shares_one_pretraining(arm: Arm) -> bool:
 
 
 def match_tables(matches: Mapping[Arm, Match]) -> list[Table]:
-    return _tables(_match(arm, match) for arm, match in matches.items())
+    return _tables(_match(arm, match) for arm, match in matches.items() if match.level is not None)
 
 
 def published_tables(arms: Sequence[Arm], matches: Mapping[Arm, Match]) -> list[Table]:
@@ -70,6 +122,7 @@ def task_tables(arms: Sequence[Arm]) -> list[Table]:
     arms = [arm for arm in arms if arm.on_tasks]
     pairs = dict.fromkeys(pair(member) for arm in arms for member in arm.members)
     tasks = dict.fromkeys(task for task, _ in pairs)
+    pairs = {(task, hint): None for task, hint in pairs if hint and not _by_hint(arms)}
     hinted = {arm: arm.split(pair) for arm in arms}
     by_task = [
         {"task": task or ""} | {arm.label: _cell(arm.by_task.get(task)) for arm in arms}
@@ -77,10 +130,13 @@ def task_tables(arms: Sequence[Arm]) -> list[Table]:
     ]
     by_hint = [
         {"task": task or "", "hint": hint or ""}
-        | {arm.label: _cell(hinted[arm].get((task, hint))) for arm in arms}
+        | {
+            arm.label: _cell(hinted[arm].get((task, hint), hinted[arm].get((task, None))))
+            for arm in arms
+        }
         for task, hint in pairs
     ]
-    return (_tables(by_task) if len(pairs) > len(tasks) else []) + _tables(by_hint)
+    return (_tables(by_task) if len(pairs) != len(tasks) else []) + _tables(by_hint)
 
 
 def failure_tables(arms: Sequence[Arm]) -> list[Table]:
@@ -116,11 +172,13 @@ def _missing(arm: Arm) -> dict[str, int]:
 
 def _scores(arm: Arm, iqm: bool) -> Record:
     training = "successes" if arm.has_goal else "return"
+    normalised = human_normalised(arm.game, arm.mean.value if arm.mean else None)
     return {
         **_names(arm),
         "runs": str(len(arm.finished)),
         f"final {arm.scored_by} [95%]": score(arm.mean, arm.has_goal),
         "IQM [95%]": score(arm.iqm, arm.has_goal) if iqm else "",
+        "human-normalised": f"{normalised:.3f}" if iqm and normalised is not None else "",
         f"training {training}": number(arm.training) if arm.plays else "",
         **{status: str(count or "") for status, count in _missing(arm).items()},
     }
@@ -134,13 +192,14 @@ def _cell(arm: Arm | None) -> str:
 
 
 def _match(arm: Arm, match: Match) -> Record:
-    empty = arm.has_goal and not match.level
+    verdict = {1: "ahead", 0: "no clear difference", -1: "behind"}[match.lead]
     return {
         **_names(arm),
         "baseline": match.baseline.label,
         f"baseline's {'successes' if arm.has_goal else 'last return'}": number(match.level),
-        "steps to match": "nothing to match" if empty else _steps(match),
-        "speed-up": f"{match.budget / match.steps:.2f}×" if match.steps else "",
+        "in training": verdict,
+        "steps to match": _steps(match) if match.speed_up else "",
+        "speed-up": f"{match.speed_up:.2f}×" if match.speed_up else "",
     }
 
 

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxhint.core.job import Tree
+from jaxhint.core.optimizer import Scalars
 from jaxhint.core.trajectory import Trajectory
 from jaxhint.data import tallies
 from jaxhint.losses.shaping import hint_reward, released_potential
@@ -49,7 +50,9 @@ class HintShaping(struct.PyTreeNode):
         start["hints"] = np.tile(hint, (envs, 2, 1))
         return cls(**start, **fixed)
 
-    def __call__(self, key: Array, rewards: Array, experience: Trajectory) -> tuple[Self, Array]:
+    def __call__(
+        self, key: Array, rewards: Array, experience: Trajectory
+    ) -> tuple[Self, Array, Scalars]:
         first = experience.first
         drawn = self.peers[jax.random.randint(key, first.shape, 0, len(self.peers))]
         given = self.hints[:, 0] if experience.hints is None else experience.hints
@@ -75,4 +78,5 @@ class HintShaping(struct.PyTreeNode):
         else:
             shaping = jnp.where(first, 0, hint_reward(previous, potentials, self.gamma))
         advanced = self.replace(hints=hints[-1], counts=counts[-1], potential=potentials[-1])
-        return advanced, rewards + self.weight * shaping
+        logged = {"hint_reward": self.weight * shaping, "potential": potentials * (self.weight > 0)}
+        return advanced, rewards + logged["hint_reward"], logged

@@ -14,6 +14,7 @@ from jaxhint.messages import warn
 from jaxhint.methods import checks
 from jaxhint.migrations import EARLIER_DEFAULTS
 from jaxhint.settings import as_flat, flatten
+from jaxhint.sweep import weights_and_biases
 from jaxhint.sweep.config import Study
 from jaxhint.sweep.grid import expand, idle_sweeps, ignored
 from jaxhint.sweep.manifest import Manifest, extend, members_of
@@ -25,6 +26,8 @@ class Plan(NamedTuple):
 
 
 def admit(old: Manifest | None, study: Study) -> Plan:
+    if study.axes.run.wandb:
+        weights_and_biases.check_installed()
     wanted = expand(study)
     _refuse_idle_sweeps(old, study, wanted)
     manifest = extend(old, study, wanted)

@@ -41,6 +41,8 @@ class Run(Record):
     """Time between checkpoints."""
     tensorboard: Annotated[bool, Field(strict=True)] = True
     """Write TensorBoard logs."""
+    wandb: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$")] | None = None
+    """A Weights & Biases project to log to; it needs the `wandb` extra."""
     video: Annotated[bool, Field(strict=True)] = True
     """End with a GIF of the best agent."""
     progress: Annotated[bool, Field(strict=True)] = True

@@ -18,12 +18,14 @@ from jaxhint.sweep.history import History
 
 Callback = Callable[[dict[str, Any]], object]
 
+_RECENT_EPISODES = 30  # about as many as the bar's score is the mean of
+
 
 class Stage:
     """Jobs that run under one progress bar, such as all the waves of a study."""
 
     def __init__(self, name: str, steps: int, run: Run, callback: Callback | None = None) -> None:
-        self.callback = callback
+        self.callback, self._recent = callback, np.zeros(2)
         self._run, self._busy, self._lock = run, 0, threading.Lock()
         self._bar = progress_bar()(
             desc=name,
@@ -60,9 +62,21 @@ class Stage:
         if errors:
             raise min(errors, key=lambda error: isinstance(error, signals.Interrupted))
 
-    def count(self, taken: int, resumed: int, rows: Sequence[dict[str, Any]] = ()) -> int:
-        """Note steps taken now, and in an earlier run. Returns how many jobs share the machine."""
+    def count(
+        self,
+        taken: int,
+        resumed: int,
+        rows: Sequence[dict[str, Any]] = (),
+        ended: tuple[float, float] = (0, 0),
+    ) -> int:
+        """Note steps taken now, and in an earlier run, and the episodes ended and their returns.
+
+        Returns how many jobs share the machine.
+        """
         with self._lock:
+            self._recent = self._recent * (1 - 1 / _RECENT_EPISODES) ** ended[0] + ended
+            if ended[0]:
+                self._bar.set_postfix_str(f"score {self._recent[1] / self._recent[0]:,.2f}", False)
             for row in rows if self.callback else ():
                 self.callback(row)  # type: ignore[misc]
             self._bar.total -= resumed
@@ -118,7 +132,11 @@ class Stage:
                 {"id": name, "step": job.steps, **{k: float(v[i]) for k, v in metrics.items()}}
                 for i, name in enumerate(names if self.callback else ())
             ]
-            busy = self.count(members * (min(job.steps, steps) - min(before, steps)), 0, rows)
+            episodes, returns = (
+                float(np.sum(metrics.get(k, 0))) for k in ("episodes", "return_sum")
+            )
+            taken = members * (min(job.steps, steps) - min(before, steps))
+            busy = self.count(taken, 0, rows, (episodes, returns))
             history.add(job.steps, metrics, (time.monotonic() - began) / busy)
             stopping = signals.stop.is_set()
             due = time.monotonic() - saved_at >= self._run.checkpoint_seconds

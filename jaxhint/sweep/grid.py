@@ -17,7 +17,7 @@ from jaxhint.methods.checks import check
 from jaxhint.methods.registry import read_by, settings_for
 from jaxhint.settings import Settings, as_flat
 from jaxhint.sweep.config import Study, check_size
-from jaxhint.sweep.relevance import Played, effective
+from jaxhint.sweep.relevance import Played, depends_on_hint, effective
 
 _BY_GAME = {"atari.episodic_life", "atari.fire_reset", "atari.full_action_space"}
 
@@ -29,7 +29,7 @@ def played_by(members: Iterable[Member]) -> Played:
 
 
 def expand(study: Study) -> list[Member]:
-    """Every distinct member, checked. None is repeated over settings that make no difference."""
+    """Every distinct member, checked. None is repeated over what makes no difference to it."""
     axes, problems = study.axes, _problems(study)
     games = {settings.env: settings for settings in study.variants}.values()
     played = played_by(Member("", 0, settings, task) for settings in games for task, _ in problems)
@@ -43,15 +43,20 @@ def expand(study: Study) -> list[Member]:
         if key.startswith("options."):
             raise unknown("option of this study's plugins", key, declared)
     seeds = dict.fromkeys(axes.seeds)
-    check_size(len(seeds) * len(problems) * len(arms))
+    first_hints = set(dict(reversed(problems)).items())
+    by_hint = {arm: depends_on_hint(arm[0], read_by(*arm)) for arm in arms.values()}
+    cells = [
+        (problem, arm)
+        for problem, arm in itertools.product(problems, arms.values())
+        if by_hint[arm] or problem in first_hints
+    ]
+    check_size(len(seeds) * len(cells))
     # Seeds outermost: a study that is stopped early then has whole comparisons.
     members = [
-        _with_other_hint(Member(method, seed, settings, task, hint), problems)
-        for seed, (task, hint), (method, settings) in itertools.product(
-            seeds, problems, arms.values()
-        )
+        _with_other_hint(Member(method, seed, settings, *problem), problems)
+        for seed, (problem, (method, settings)) in itertools.product(seeds, cells)
     ]
-    for member in members[: len(problems) * len(arms)]:
+    for member in members[: len(cells)]:
         check(member)
     return members
 

@@ -15,7 +15,8 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter
 
 from jaxhint.core.member import Member
-from jaxhint.data import bundled, demonstration_files, learn
+from jaxhint.data import bundled, clips, demonstration_files, learn
+from jaxhint.data.clip_lists import is_clip_list
 from jaxhint.data.fetch import SOURCES
 from jaxhint.envs.tasks import Task
 from jaxhint.errors import InputError
@@ -25,7 +26,7 @@ from jaxhint.plugins import check_unedited, fingerprint
 from jaxhint.settings import PATHS, Settings, as_flat, flatten, nest
 from jaxhint.sweep.config import Study
 from jaxhint.sweep.grid import played_by
-from jaxhint.sweep.relevance import effective
+from jaxhint.sweep.relevance import depends_on_hint, effective
 from jaxhint.sweep.waves import plan
 
 Manifest = dict[str, Any]
@@ -69,11 +70,12 @@ def name_of(member: Member) -> str:
 def checksums(settings: Settings) -> dict[str, Any]:
     """For each setting that names a file, what is in it."""
     paths = {key: path for key in PATHS if (path := as_flat(settings)[key])}
-    found = {
+    found: dict[str, Any] = {
         key: demonstration_files.fingerprint(path) for key, path in paths.items() if key != "data"
     }
-    public = {"data": learn.checksums(Path(paths["data"]))} if "data" in paths else {}
-    return found | public | {"bundled": bundled.checksum()}
+    if data := paths.get("data"):
+        found["data"] = (clips.fingerprint if is_clip_list(data) else learn.checksums)(Path(data))
+    return found | {"bundled": bundled.checksum()}
 
 
 def versions() -> dict[str, str]:
@@ -121,10 +123,12 @@ def extend(old: Manifest | None, study: Study, wanted: Sequence[Member]) -> Mani
     played = played_by([*members, *wanted])
     used_by = functools.cache(lambda *arm: effective(arm[0], read_by(*arm), played))
     text = functools.cache(lambda *arm: json.dumps(used_by(*arm)))
+    by_hint = functools.cache(lambda *arm: depends_on_hint(arm[0], read_by(*arm)))
     _check_values(set(_arms(members)), set(_arms(wanted)), used_by)
 
     def identity(member: Member) -> Hashable:
-        return member.method, member.seed, member.task, member.hint, text(*_arms([member])[0])
+        arm = member.method, member.settings
+        return member.method, member.seed, member.task, by_hint(*arm) and member.hint, text(*arm)
 
     known = set(map(identity, members))
     added = [member for member in wanted if identity(member) not in known]
@@ -174,6 +178,8 @@ def _numbered(items: Sequence[Any]) -> dict[Any, int]:
 def _data_source(data: str | None, sums: Mapping[str, Any]) -> str:
     if data is None:
         return "bundled"
+    if is_clip_list(data):
+        return "user"
     edited = {k for k, v in sums["data"].items() if k in SOURCES and v != SOURCES[k].sha256}
     text = {learn.ACTION_LABELS, learn.ANNOTATIONS}  # these may have been saved another way
     public = not edited or (edited <= text and learn.read_descriptions(Path(data)).is_public)

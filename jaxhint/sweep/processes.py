@@ -62,8 +62,10 @@ class _RemoteStage(Stage):
         }
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def count(self, taken: int, resumed: int, rows: Sequence[dict] = ()) -> int:
-        self._connection.send((taken, resumed, rows))
+    def count(
+        self, taken: int, resumed: int, rows: Sequence[dict] = (), ended: tuple = (0, 0)
+    ) -> int:
+        self._connection.send((taken, resumed, rows, ended))
         return self.inbox["busy"].get()
 
     def _listen(self) -> None:

@@ -96,9 +96,18 @@ def _idle_for_the_method(method: str, table: Table) -> Iterator[str]:
         yield from ("ppo", "network.gru", "cloning.expert_score", "cloning.expert_steps")
 
 
-def uses_hint(table: Table) -> bool:
+def uses_hint(method: str, table: Table) -> bool:
     """Whether the hint that a member is given has any bearing on its policy."""
-    return "hint_from" in table and not _ignores_hint(table)
+    idle = set(_idle_for_the_method(method, table))
+    used = {key: table[key] for key in _WEIGHING_A_HINT if key in table.keys() - idle}
+    return table.get("hint_from", "none") != "none" and not _ignores_hint(used)
+
+
+def depends_on_hint(method: str, table: Table) -> bool:
+    """Whether members that differ only in their hint are different. A user's code may read it."""
+    return (
+        uses_hint(method, table) or bool(table.get("reward_stages")) or ":" in table["experiment"]
+    )
 
 
 def _ignores_hint(table: Table) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,9 @@ from jaxhint.errors import InputError
 from jaxhint.files import read_text, user_path
 from jaxhint.migrations import FORMAT
 from jaxhint.sweep.history import History
+from jaxhint.sweep.relevance import depends_on_hint
 
-MANIFEST = "run.json"
+MANIFEST, EPISODE = "run.json", "episode.npz"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class Result:
     curve: Mapping[str, np.ndarray]  # `step`, `loss`, ...; empty before the first checkpoint
     returns: np.ndarray | None  # of fresh episodes of the final policy; None until it finishes
     pretrained_by_seed: bool = False  # it shares a pre-training with its seed's other tasks
+    times: Sequence[float] = ()  # when each row of `curve` was reached, or 0 if that is unknown
+
+    @functools.cached_property
+    def depends_on_hint(self) -> bool:
+        return depends_on_hint(self.method, self.settings)
 
     @property
     def steps(self) -> int:
@@ -61,10 +67,10 @@ class Result:
 
     @property
     def success_rate(self) -> float | None:
-        """A return is above 0 only at the goal."""
-        if self.returns is None or self.failed or not self.has_goal:
-            return None
-        return float(np.mean(self.returns > 0))
+        """A task's return is 1 at the goal, and a mission's above 0; otherwise both are 0."""
+        if not self.has_goal or self.mean_return is None or self.task is not None:
+            return self.mean_return if self.has_goal else None
+        return float(np.mean(np.asarray(self.returns) > 0))
 
     @property
     def score(self) -> float | None:
@@ -181,9 +187,16 @@ def read_run(folder: str | Path) -> RunResults:
                 curve=curves[position] if curves else {},
                 returns=None if wave.returns is None else wave.returns[position],
                 pretrained_by_seed=entry["pretrained_by_seed"],
+                times=wave.history.times,
             )
     ordered = tuple(members[i] for i in sorted(members))
     return RunResults(folder, manifest, ordered, seconds, tuple(sorted(devices)))
+
+
+def read_runs(folders: Sequence[str | Path] | str | Path) -> list[RunResults]:
+    if not (named := [folders] if isinstance(folders, str | Path) else folders):
+        raise InputError("give at least one run folder")
+    return list(map(read_run, named))
 
 
 def model_notes(folder: Path) -> list[dict[str, Any]]:

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxhint.core.environments import TOTALS
+from jaxhint.sweep.points import points
 
-_POINTS = 200  # in a whole run, and at least one more for each checkpoint
 _HEADER = struct.Struct("<QI")  # a record's length, and that length's checksum
 _CHECKSUM_BYTES = 4
 
@@ -21,7 +20,7 @@ class EventLog:
 
     def __init__(self, folder: Path, steps: int, has_goal: bool) -> None:
         self._path = folder / "events.out.tfevents.0.jaxhint"
-        self._stride, self._has_goal = steps / _POINTS, has_goal
+        self._steps, self._has_goal = steps, has_goal
         self._logged: int | None = None
 
     def extend(self, curve: Mapping[str, np.ndarray], times: Sequence[float]) -> None:
@@ -36,27 +35,15 @@ class EventLog:
             self._logged = int(steps[-1])
             restart = SessionLog(status=SessionLog.START)
             events.append(Event(wall_time=time.time(), step=self._logged + 1, session_log=restart))
-        rows = np.flatnonzero(steps > self._logged)
-        edges = np.flatnonzero(np.diff(np.ceil(steps[rows] / self._stride))) + 1
-        for span in np.split(rows, edges) if rows.size else ():
-            values = [{"tag": k, "simple_value": v} for k, v in self._scalars(curve, span).items()]
-            reached = times[int(span[-1])] or time.time()
-            events.append(
-                Event(wall_time=reached, step=steps[span[-1]], summary=Summary(value=values))
-            )
+        for step, reached, values in points(
+            curve, times, self._logged, self._steps, self._has_goal
+        ):
+            summary = Summary(value=[{"tag": k, "simple_value": v} for k, v in values.items()])
+            events.append(Event(wall_time=reached or time.time(), step=step, summary=summary))
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
             file.write(b"".join(_record(event.SerializeToString()) for event in events))
         self._logged = int(steps[-1])
-
-    def _scalars(self, curve: Mapping[str, np.ndarray], span: np.ndarray) -> dict[str, float]:
-        means = {"return": "return_sum", "length": "length_sum"}
-        means |= {"success_rate": "successes"} if self._has_goal else {}
-        own = (name for name in curve if name not in ("step", *TOTALS))
-        values = {f"train/{name}": curve[name][span].mean() for name in own}
-        if "episodes" in curve and (episodes := curve["episodes"][span].sum()):
-            values |= {f"episode/{k}": curve[v][span].sum() / episodes for k, v in means.items()}
-        return values
 
     def _last_logged(self, event_type: Any) -> int:
         """The step that the file has reached, once a record that a kill cut short is dropped."""

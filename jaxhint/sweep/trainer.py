@@ -1,13 +1,16 @@
 """Taking one wave of a run folder from wherever it had got to, to its results."""
 
 import shutil
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from jaxhint import runtime
+from jaxhint.core.member import Member
+from jaxhint.envs.names import sets_missions
 from jaxhint.files import locked
 from jaxhint.methods.registry import job_for
 from jaxhint.plugins import check_unedited
+from jaxhint.settings import PATHS
 from jaxhint.sweep.checkpoints import Checkpoints
 from jaxhint.sweep.config import Run
 from jaxhint.sweep.driver import Stage
@@ -15,6 +18,7 @@ from jaxhint.sweep.history import History
 from jaxhint.sweep.manifest import members_of
 from jaxhint.sweep.results import read_manifest, read_wave, wave_folder
 from jaxhint.sweep.tensorboard import EventLog
+from jaxhint.sweep.weights_and_biases import WandbLog
 from jaxhint.sweep.workspace import FolderWorkspace
 
 
@@ -34,34 +38,48 @@ class Trainer:
         """A result at fewer steps, with its policies and checkpoints, stays until this is whole."""
         members, here = self.waves[index], wave_folder(self.folder, index)
         names = [entry["id"] for entry in self._entries(index)]
-        logs = [
-            EventLog(self.folder / "tensorboard" / name, self.steps, members[0].task is not None)
-            for name in names
+        has_goal = bool(members[0].task) or sets_missions(members[0].settings.env)
+        boards = [
+            EventLog(self.folder / "tensorboard" / name, self.steps, has_goal) for name in names
         ]
+        remote: list[WandbLog] = []
         has_result = read_wave(self.folder, index).returns is not None
 
         def publish(history: History) -> None:
             if not has_result:
                 history.write(here / "history.npz")
-            if self.run.tensorboard:
-                for log, curve in zip(logs, history.curves(), strict=True):
+            for logs in filter(None, (boards * self.run.tensorboard, remote)):
+                for log, curve in zip(logs, history.curves(), strict=True):  # type: ignore[call-overload]
                     log.extend(curve, history.times)
 
         here.mkdir(parents=True, exist_ok=True)
         with (
             locked(here / ".lock"),
             closing(job_for(members, self.workspace)) as job,
+            ExitStack() as stack,
         ):
+            for member, entry in zip(members, self._entries(index), strict=True):
+                if project := self.run.wandb:
+                    log = WandbLog(self.folder, project, self._about(member, entry), has_goal)
+                    remote.append(stack.enter_context(closing(log)))
             shorter = sorted(n for n in map(int, self._manifest["lengths"]) if n < self.steps)
             earlier = [self._checkpoints(index, n) for n in shorter if self._continues(index, n)]
             checkpoints = Checkpoints(self._checkpoints(index, self.steps), reversed(earlier))
             history = stage.drive(job, len(members), self.steps, checkpoints, publish, names)
             evaluation = job.evaluate()
+            for log, returns in zip(remote, evaluation.returns, strict=False):
+                log.conclude(returns)
             for name, model in zip(names, job.export(), strict=False):
                 model.save(self.folder / "policies" / f"{name}.npz")
             history.write(here / "history.npz", target=self.steps, **evaluation._asdict())
             for steps in shorter:
                 shutil.rmtree(self._checkpoints(index, steps), ignore_errors=True)
+
+    def _about(self, member: Member, entry: dict) -> dict:
+        table = self._manifest["settings"][entry["settings"]]
+        named = {key: entry[key] for key in ("id", "method", "seed", "hint")}
+        files = {key: Path(table[key]).name for key in PATHS if table.get(key)}
+        return table | files | named | {"task": member.task and member.task.name}
 
     def _entries(self, index: int) -> list[dict]:
         return [self._manifest["members"][i] for i in self._manifest["waves"][index]]

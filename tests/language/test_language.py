@@ -151,7 +151,7 @@ def shaped(stage, actions, first, hints=None, **last_step):
         for name in ("terminated", "truncated", "true_rewards")
     }
     actions, first = np.array(actions)[:, None], np.array(first, bool)[:, None]
-    stage, rewards = apply(stage, actions=actions, first=first, hints=hints, **ends)
+    stage, rewards, _ = apply(stage, actions=actions, first=first, hints=hints, **ends)
     return stage, np.asarray(rewards[:, 0] - 1)
 
 

@@ -29,17 +29,18 @@ def test_a_study_under_way_with_awkward_names(make_run):
     )
     page = write_report(run.folder)
     figures = "final-scores", "learning-curves", "accumulated-successes", "task-curves"
+    figures += ("diagnostics",)
     assert page == run.folder / "report/index.html"
     assert {path.name for path in page.parent.iterdir()} == {
-        *("index.html", "members.csv", "aggregates.csv", "curves.csv"),
+        *("index.html", "members.csv", "aggregates.csv", "curves.csv", "scores.tex", "scores.md"),
         *(f"{name}.{kind}" for name in figures for kind in ("png", "pdf")),
     }
 
     text = page.read_text(encoding="utf-8")
-    assert re.findall(r'src="(.{15})', text) == ["data:image/png;"] * 4
+    assert re.findall(r'src="(.{15})', text) == ["data:image/png;"] * 5
     assert "<script" not in text and "<b>" not in text and "../&lt;b&gt;é" in text
     assert "Members: 2 finished, 1 failed, 1 unfinished." in text
-    assert "<td>20.0</td><td>250</td><td>1.60×</td>" in text
+    assert "no clear difference" in text and "1.60×" not in text
     assert f"{run.members[2].id}</td><td>200</td>" in text
     assert "published" not in text
 

@@ -73,3 +73,14 @@ def test_a_task_may_gain_a_hint_but_not_lose_one(train, rows, short_tasks, tmp_p
     assert (same, added["hint"], rows) == (first, "go down", [16, 32, 16, 32])
     with pytest.raises(jaxhint.InputError, match="the hints of task 'down' changed"):
         study(text.replace("climb", "slide"), [1])
+
+
+def test_a_method_that_reads_no_hint_is_trained_once_for_all_of_them(train, short_tasks, rows):
+    study = {
+        "preset": "quickstart",
+        "tasks": str(short_tasks / "power-on.toml"),
+        "methods": "sparse",
+    }
+    (first,) = train(hints=[2, 1], **study)["members"]
+    rows.clear()
+    assert train(hints=[1], **study)["members"] == [first] and not rows
