@@ -60,7 +60,8 @@ class Walkthrough(Policy):
         view = coarsen(frames, _SIDE)[:, _ROOM_ROWS].astype(float)
         died = lives < old.lives - 200
         changed = (abs(view - old.view) > _CHANGE).mean((1, 2)) > _NEW_ROOM
-        entered = changed & old.view.any((1, 2))
+        # A change of room may span two frames.
+        entered = changed & ((old.hint != opening[at]) | (old.steps > 2))
         sure = nn.sigmoid(nn.Dense(1, name="done")(old.gru)[:, 0]) > SURE
         last = old.hint + 1 == next_room[at]
         tired = old.steps >= PATIENCE
