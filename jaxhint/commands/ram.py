@@ -97,9 +97,9 @@ def _checked(goal: Goal, played: Trace, when: Callable[[int], str]) -> Iterator[
     if met.size and met[0] == 0:
         yield "the goal is already met at the start"
     elif met.size and lost.size and lost[0] < met[0]:
-        yield f"the goal is not met: a life is lost at {when(lost[0] + 1)}, before it holds"
+        yield f"the goal is not met: a life is lost at {when(int(lost[0]) + 1)}, before it holds"
     elif met.size:
-        yield f"the goal is met at {when(met[0])}"
+        yield f"the goal is met at {when(int(met[0]))}"
     else:
         yield "the goal is never met"
         for condition in goal.conditions:

@@ -60,7 +60,7 @@ def compositions(parts: int, pairs_each: int) -> tuple[list[str], Pairs]:
 def _composition(rng: np.random.Generator) -> tuple[str, np.ndarray, np.ndarray]:
     """A sentence, and the sequences of moves [n, length] that fit it and that do not."""
     moves = rng.permutation(list(_PHRASES))
-    phrases = [pick(_PHRASES[move], rng) for move in moves]
+    phrases = [pick(_PHRASES[move], rng) for move in moves.tolist()]
     if rng.random() < 0.5:
         form = pick(_SEQUENCES, rng)
         told = moves[: form.count("{")]

@@ -71,7 +71,7 @@ def described_frames(data: str | None) -> Corpus:
 @functools.lru_cache(maxsize=1)
 def _listed(data: str, _checksum: str) -> tuple[Corpus, Corpus, Corpus | None]:
     """Actions to train on and held out, and the frames of those training clips that have any."""
-    listed, actions, frames = read_list(Path(data)), [], {}
+    listed, actions, frames = read_list(Path(data)), [], dict[int, np.ndarray]()
     if len(listed) < 4:
         raise InputError(f"{data}: lists {len(listed)} clips, and R needs four or more")
     for number, (place, given, _) in enumerate(listed):

@@ -51,7 +51,8 @@ def draw_spans(corpus: Corpus, count: int, rng: np.random.Generator, parts: int 
     other = own.copy()
     while (redraw := np.flatnonzero(corpus.clip[other] == corpus.clip[own])).size:
         other[redraw] = rng.integers(len(corpus.clip), size=len(redraw))
-    return Spans(own, other, frequencies(tally_spans(corpus.clips[corpus.clip[own]], *ends, parts)))
+    tallies = tally_spans(corpus.clips[corpus.clip[own]], ends[0], ends[1], parts)
+    return Spans(own, other, frequencies(tallies))
 
 
 def make_pairs(spans: Spans, rng: np.random.Generator, random_every: int = 2) -> Pairs:

@@ -74,13 +74,13 @@ def _heading(ram: np.ndarray) -> np.ndarray:
 def events(played: Trace) -> list[Event]:
     """Points and lost lives, each with the bytes that change then and at no time without one."""
     lost = np.diff(played.lives, prepend=played.lives[0]) < 0
-    frames = np.flatnonzero(lost | (played.points != 0))
+    frames = np.flatnonzero(lost | (played.points != 0)).tolist()
     near = np.zeros(len(lost), bool)
     for frame in frames:
         near[max(frame - _NEAR, 0) : frame + _NEAR + 1] = True
     quiet = ~(played.ram[1:] != played.ram[:-1])[~near[1:]].any(0)
     found = []
-    for frame in frames.tolist():
+    for frame in frames:
         before, after = played.ram[np.clip([frame - _NEAR - 1, frame + _NEAR], 0, len(lost) - 1)]
         changed = np.flatnonzero(quiet & (before != after)).tolist()
         what = "a life is lost" if lost[frame] else f"{played.points[frame]:+} points"

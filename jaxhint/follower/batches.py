@@ -40,7 +40,8 @@ class Batches:
         self._visit = functools.lru_cache(2 * LANES)(self._load)
 
     def _load(self, visit: int) -> tuple[Clip, np.ndarray]:
-        entry, rng = self._entries[self._order[visit]], np.random.default_rng([self._seed, visit])
+        entry = self._entries[int(self._order[visit])]
+        rng = np.random.default_rng([self._seed, visit])
         (tokens,) = self._vocabulary.encode([entry.sentences[rng.integers(len(entry.sentences))]])
         spoken = tokens[tokens != Vocabulary.PAD]
         spoken[rng.random(len(spoken)) < _WORD_DROPOUT] = Vocabulary.UNKNOWN

@@ -110,7 +110,7 @@ class FollowerFit(Fit):
         self._shape = _Shape(len(self._vocabulary), batches(0).clips.facts.shape[-1])
 
         self._reader = ThreadPoolExecutor(1)
-        read = functools.lru_cache(2)(functools.partial(self._reader.submit, batches))
+        read = functools.lru_cache(2)(lambda number: self._reader.submit(batches, number))
 
         def draw(number: int) -> Batch:
             batch = read(number)

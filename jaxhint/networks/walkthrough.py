@@ -40,7 +40,8 @@ class Walkthrough(Policy):
     @nn.nowrap
     def _blank(self) -> _Memory:
         view = jnp.zeros((_SIDE, _SIDE))[_ROOM_ROWS]
-        return _Memory(jnp.zeros(self.network.gru), *jnp.zeros(3), view)
+        zero = jnp.zeros(())
+        return _Memory(jnp.zeros(self.network.gru), zero, zero, zero, view)
 
     @nn.nowrap
     def initial_carry(self, count: int) -> Array:

@@ -78,5 +78,8 @@ class HintShaping(struct.PyTreeNode):
         else:
             shaping = jnp.where(first, 0, hint_reward(previous, potentials, self.gamma))
         advanced = self.replace(hints=hints[-1], counts=counts[-1], potential=potentials[-1])
-        logged = {"hint_reward": self.weight * shaping, "potential": potentials * (self.weight > 0)}
+        logged = {
+            "hint_reward": shaping * self.weight,
+            "potential": potentials * jnp.greater(self.weight, 0),
+        }
         return advanced, rewards + logged["hint_reward"], logged

@@ -40,7 +40,7 @@ class Stage:
             miniters=1,
         )
 
-    def each[T](self, work: Callable[[T], None], items: Sequence[T], at_once: int) -> None:
+    def each[T](self, work: Callable[[T], object], items: Sequence[T], at_once: int) -> None:
         """Work through the items in threads. XLA and the emulators release the GIL.
 
         If one fails, the others save and stop, and its error is raised.
@@ -99,7 +99,7 @@ class Stage:
         members: int,
         steps: int,
         checkpoints: Checkpoints,
-        on_save: Callable[[History], None] | None = None,
+        on_save: Callable[[History], object] | None = None,
         names: Sequence[str] = (),
     ) -> History:
         """Train from the newest checkpoint, if there is one, until the job finishes.

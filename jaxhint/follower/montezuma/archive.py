@@ -34,7 +34,7 @@ class Archive:
         """With a new inventory, and at a random phase of the gates' cycle."""
         states = list(self._places.values())[rng.integers(len(self._places))]
         untouched = rng.random() < _UNTOUCHED_SHARE
-        ram = equip(states[max(states) if untouched else rng.choice(list(states))], rng)
+        ram = equip(states[max(states) if untouched else int(rng.choice(list(states)))], rng)
         ram[FRAME_COUNTER] = rng.integers(256)
         return ram
 

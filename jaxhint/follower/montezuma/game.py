@@ -66,7 +66,8 @@ class Game:
         seen_blink: bool = False,
         as_envpool: bool = False,
     ) -> None:
-        self._skips, self._sticky = ((4,), 0) if as_envpool else (_FRAME_SKIP, _STICKY)
+        self._skips: tuple[int, ...] = (4,) if as_envpool else _FRAME_SKIP
+        self._sticky = 0 if as_envpool else _STICKY
         self._rng, self._held = rng, NOOP
         console().load_ram(ram)
         self.ram, self._lives, self._rising = console().ram(), ram[rooms.LIVES], np.zeros(128, bool)
@@ -127,9 +128,9 @@ class Game:
             min(self._since_blink, _UNKNOWN) if blinks and self._seen_blink else _UNKNOWN,
             min([_FAR, *(-offset for offset in enemies if offset < 0)]),
             min([_FAR, *(offset for offset in enemies if offset >= 0)]),
-            bool(enemies) and self._rising[enemy_x],
+            bool(enemies and self._rising[enemy_x]),
             bounces * (int(ram[_SKULL_HEIGHT]) & 31),
-            bounces and self._rising[_SKULL_HEIGHT],
+            bool(bounces and self._rising[_SKULL_HEIGHT]),
             int(ram[rooms.OBJECT]),
             _FAR + max(-_FAR, min(_FAR, min(items, key=abs, default=0))),
             ram[rooms.REMAINING] >> 2 & 3 if any(thing.name == "door" for thing in things) else 0,

@@ -42,7 +42,7 @@ _BATCH, _USES = 1024, 18  # a round's updates draw this many times as many moves
 
 def _initial_params(rng: np.random.Generator) -> Params:
     sizes = INPUTS, *[WIDTH] * DEPTH, (landmarks.COUNT + 1) * (len(MOVES) + 1)
-    params = {}
+    params: Params = {}
     for layer, shape in enumerate(itertools.pairwise(sizes)):
         last = layer == DEPTH
         params[f"kernel_{layer}"] = np.float32(rng.normal(0, 0.003 if last else 0.08, shape))

@@ -72,7 +72,7 @@ class Route:
             action = NOOP if costs[NOOP] < _HARMLESS else MOVES[values.argmax()]
             self._straying = max(self._straying - 1, 0)
             if rng.random() < _STRAY_CHANCE:
-                self._played, self._straying = rng.choice(_STRAYS), rng.integers(1, 5)
+                self._played, self._straying = int(rng.choice(_STRAYS)), int(rng.integers(1, 5))
             elif not self._straying and (rng.random() > _SLIP_CHANCE or self._played in _IN_FLIGHT):
                 self._played = action
             self._step(features, action, costs, self._played)
@@ -120,7 +120,7 @@ def _described_route(
     """No sentences, if the route failed."""
     route = Route(teacher, start := archive.draw(rng), rng)
     goal = None if rng.random() < _IDLE_SHARE else route.choose_goal()
-    arrived = route.hold(NOOP, rng.integers(20, 60)) if goal is None else route.go_to(goal)
+    arrived = route.hold(NOOP, int(rng.integers(20, 60))) if goal is None else route.go_to(goal)
     # Without further tries, the clips would be mostly of easy routes.
     for _ in range(_TRIES - 1):
         if (
@@ -146,7 +146,7 @@ def _described_route(
         arrived = route.hold(route.doings[-1], ENDING)
     elif goal in (landmarks.ITEM, landmarks.ROPE) or route.doings[-1] in (UP, DOWN, FIRE):
         # Hints often stop short. Where one plainly ends, the teacher pauses, and may then play on.
-        arrived = route.hold(NOOP, rng.integers(4, 12))
+        arrived = route.hold(NOOP, int(rng.integers(4, 12)))
         if arrived and rng.random() < _WANDER_CHANCE:
             arrived = route.go_to(route.choose_goal())
     else:

@@ -74,7 +74,7 @@ class Transitions(NamedTuple):
 def _any_goal(teacher: Teacher, game: Game, rng: np.random.Generator) -> int | None:
     """None for random play, which is how ways are first found."""
     known = np.flatnonzero(teacher.within_reach(game))
-    return rng.choice(known) if rng.random() < len(known) / (len(known) + 0.7) else None
+    return int(rng.choice(known)) if rng.random() < len(known) / (len(known) + 0.7) else None
 
 
 def _burst(rng: np.random.Generator, longest: int) -> tuple[int, int]:
@@ -100,7 +100,7 @@ def explore(
                 if goal is None or rng.random() < _BURST_CHANCE:
                     move, burst = _burst(rng, _LONGEST_BURST * (3 if goal is None else 1))
                 else:
-                    move = teacher.values(features, goal).argmax()
+                    move = int(teacher.values(features, goal).argmax())
             before, played = game.ram, played if rng.random() < _SLIP_CHANCE else move
             steps, after = game.play(MOVES[played]), game.features()
             reached = game.alive * landmarks.reached(before, game.ram)
@@ -116,7 +116,9 @@ def explore(
             archive.add(ram)
         retries = not game.alive and len(history) > 3 and rng.random() < _RETRY_CHANCE
         start = (
-            history[-min(rng.integers(*_REWIND), len(history))] if retries else archive.draw(rng)
+            history[-min(int(rng.integers(*_REWIND)), len(history))]
+            if retries
+            else archive.draw(rng)
         )
     types = (*["u1"] * 4, "i4", "?")
     return Transitions(*map(np.array, zip(*rows[:count], strict=True), types)), archive.states()
