@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jaxhint.core.job import Tree
@@ -81,12 +82,14 @@ class Optimizer(NamedTuple):
         gradients, metrics = jax.grad(total, has_aux=True)(weights.params)
         # Without the barrier, XLA:CPU computes a gradient again for each of its uses.
         gradients = jax.lax.optimization_barrier(gradients)
-        # Unclipped, it need only be finite or not, and a sum takes half the kernels.
-        norm = (optax.tree.sum if max_gradient_norm is None else optax.tree.norm)(gradients)
+        # Unclipped networks are small, and for them one reduction beats one for each leaf.
+        norm = optax.tree.norm(
+            ravel_pytree(gradients)[0] if max_gradient_norm is None else gradients
+        )
         # The loss marks a member as failed, and after the last step no later loss would show this.
         metrics["loss"] = jnp.where(jnp.isfinite(norm), metrics["loss"], jnp.nan)
+        metrics |= {"gradient_norm": norm, "learning_rate": jnp.float32(learning_rate)}
         if max_gradient_norm is not None:
-            metrics |= {"gradient_norm": norm, "learning_rate": jnp.float32(learning_rate)}
             scale = jnp.where(norm > max_gradient_norm, max_gradient_norm / norm, 1)
             gradients = optax.tree.scale(scale, gradients)
         steps, state = self._transformation(learning_rate).update(gradients, *weights[::-1])

@@ -57,8 +57,11 @@ def read_list(source: Path) -> list[Described]:
 
 
 def _checked(row: Any) -> _Line:
-    if isinstance(row, dict) and "sentence" in row and "sentences" not in row:
-        row["sentences"] = [row.pop("sentence")]
+    if isinstance(row, dict):
+        if {"sentence", "sentences"} <= row.keys():
+            raise InputError("give either `sentence` or `sentences`")
+        row |= {"sentences": [row["sentence"]]} if "sentence" in row else {}
+        row = {key: value for key, value in row.items() if key in _Line.model_fields}
     line = _Line.parse(row)
     if bool(line.file) == bool(line.actions):
         raise InputError("give either `file` or `actions`")

@@ -131,7 +131,7 @@ class DQN(Learner):
             predicted = Prediction(
                 params, batch.observations, batch.actions, values.T, values.max(0)
             )
-            return scale * error.mean(), {}, predicted
+            return scale * error.mean(), {"value": predicted.values.mean()}, predicted
 
         def descend(weights: Weights, target: Tree, *goal: Any) -> tuple[Weights, Tree, Scalars]:
             loss = functools.partial(td_loss, *goal)

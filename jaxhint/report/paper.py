@@ -1,5 +1,6 @@
 """Tables to paste into a paper: LaTeX with booktabs, and Markdown."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -20,26 +21,43 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "-": "-{}",
     "`": r"\`{}",
 }
-_WIDE = 40  # characters, past which a column of words is wrapped
+_WIDE = 28  # characters, past which a column of words is wrapped
 
 
 def latex(tables: Sequence[Table]) -> str:
-    return "\n".join(["% Needs \\usepackage{booktabs}", *map(_tabular, tables)])
+    return "\n".join(
+        [
+            "% Needs \\usepackage{booktabs}. Brackets are 95% intervals.",
+            *map(_tabular, tables),
+        ]
+    )
 
 
 def _tabular(table: Table) -> str:
-    def row(cells: Sequence[str]) -> str:
-        texts = [printable(cell).translate(str.maketrans(_LATEX)) for cell in cells]
-        for i, words in enumerate(table.words):
-            texts[i] = texts[i] if words else re.sub(r"-\{}(?=\d)", "$-$", texts[i])
-        return " & ".join(texts) + r" \\"
-
-    columns = "".join(
-        "r" if not words else "l" if max(map(len, cells)) <= _WIDE else r"p{0.3\linewidth}"
+    wraps = [
+        words and max(map(len, cells)) > _WIDE
         for words, cells in zip(table.words, zip(*table.rows, strict=True), strict=True)
+    ]
+
+    def cell(column: int, text: str) -> str:
+        text = printable(text).translate(str.maketrans(_LATEX))
+        if not table.words[column]:
+            return re.sub(r"-\{}(?=\d)", "$-$", text)
+        # In the last column, it would take over the \\ that ends the row.
+        return r"\raggedright " * (wraps[column] and column + 1 < len(wraps)) + text
+
+    def row(cells: Sequence[str]) -> str:
+        return " & ".join(itertools.starmap(cell, enumerate(cells))) + r" \\"
+
+    wrapped = rf"p{{{0.3 / max(sum(wraps), 1):.2f}\linewidth}}"
+    columns = "".join(
+        wrapped if wrap else "l" if words else "r"
+        for words, wrap in zip(table.words, wraps, strict=True)
     )
-    head = rf"\begin{{tabular}}{{{columns}}}", r"\toprule", row(table.header), r"\midrule"
-    return "\n".join([*head, *map(row, table.rows), r"\bottomrule", r"\end{tabular}", ""])
+    header = row([name.removesuffix(" [95%]") for name in table.header])
+    head = rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", header, r"\midrule"
+    body = ("\n\\addlinespace\n" if any(wraps) else "\n").join(map(row, table.rows))
+    return "\n".join([*head, body, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def markdown(tables: Sequence[Table]) -> str:

@@ -45,7 +45,11 @@ def score_tables(arms: Sequence[Arm], iqm: bool = False) -> list[Table]:
 
 def comparison_tables(arms: Sequence[Arm], matches: Mapping[Arm, Match]) -> list[Table]:
     """Each arm's score, and its difference from its baseline's."""
-    several = len({match.baseline.label for match in matches.values()}) > 1
+    # A baseline is named unless it is the only one, or has its arm's own settings.
+    several = len({match.baseline.label for match in matches.values()}) > 1 and not (
+        len({match.baseline.method for match in matches.values()}) == 1
+        and all(m.baseline.settings.items() <= arm.settings.items() for arm, m in matches.items())
+    )
     bases = {match.baseline for match in matches.values()}
 
     def record(arm: Arm) -> Record:

@@ -44,10 +44,10 @@ def distinct(labels: Sequence[str], characters: int) -> list[str]:
     for i, label in enumerate(labels):
         rivals = [other for other in labels if clipped(other, characters) == short[i]]
         if parting := max((_shared(label, other) for other in rivals if other != label), default=0):
-            head, rest = (
-                characters // 3,
-                label[max(parting - 8, label.rfind(" ", 0, parting) + 1) :],
-            )
+            # The words just before the parting get the room that its end does not need.
+            head = characters // 3
+            start = min(parting - 8, len(label) - (characters - head - 1))
+            rest = label[min(label.find(" ", start) + 1 or start, parting) :]
             short[i] = clipped(f"{label[:head]}…{rest}", characters)
     return [
         f"{text} ({i + 1})" if short.count(text) > labels.count(label) else text

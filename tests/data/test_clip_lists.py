@@ -16,6 +16,7 @@ CLEAN = 'actions,sentence\nLEFT*2,"go left, quickly"\n3 3 2,go right\nLEFT*2,wes
     "text",
     [
         CLEAN,
+        CLEAN.replace("sentence\n", "sentence,remarks\n").replace("right\n", "right,short\n"),
         "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
         "Sentence;Actions;\ngo left, quickly;left left;\ngo right ; 3,3,2;\nwestwards;4*2;\n;;\n",
     ],

@@ -102,8 +102,8 @@ def test_latex_keeps_text_as_text(hints, tmp_path):
 def test_long_labels_stay_distinct():
     labels = [f"extlang hint=climb down the ladder and then go {way}" for way in ("left", "right")]
     assert distinct([*labels, "sparse"], 24) == [
-        "extlang …left",
-        "extlang …right",
+        "extlang …then go left",
+        "extlang …then go right",
         "sparse",
     ]
 
