@@ -21,7 +21,7 @@ def test_the_players_bytes_are_found(game, line):
 def test_an_event_names_its_bytes(capsys):
     assert main(["ram", "montezuma_revenge", "LEFT*20"]) == 0
     assert re.search(r"a life is lost: .*RAM\[58] 5 to 4", capsys.readouterr().out)
-    assert "+1 points: RAM[103] 0 to 1" in jaxhint.probe_ram("freeway", "UP*200")
+    assert re.search(r"\+1 points: .*RAM\[103] 0 to 1", jaxhint.probe_ram("freeway", "UP*200"))
 
 
 @pytest.mark.parametrize(

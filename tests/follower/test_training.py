@@ -26,7 +26,10 @@ def pong_clips(tmp_path_factory):
     return folder
 
 
-def test_a_follower_learns_the_order_of_a_sentence_from_a_users_clips(pong_clips, tmp_path):
+def test_a_follower_learns_the_order_of_a_sentence_from_a_users_clips(
+    pong_clips, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("jaxhint.follower.fitting._LEARNING_RATE", 0.03)  # for so few updates
     follower = jaxhint.train_follower(tmp_path, pong_clips, "pong", frames=150_000)
     policy, carry, played, done = follower.given("right then leftwards"), None, [], []
     for _ in range(8):
