@@ -38,6 +38,7 @@ EARLIER_DEFAULTS = {
     "shaping.lost_life": ("keeps", "shaping.weight"),
     "classifier.actions": ("frequencies", "classifier.updates"),
     "guide": ("classifier", "replay.hint_share"),
+    "replay.imitation": (0.0, "replay.trace"),
 }
 
 

@@ -44,7 +44,7 @@ def test_help_loads_no_heavy_library():
 def test_a_dry_run_lists_members_and_memory_and_writes_nothing(tmp_path, capsys):
     assert main(["train", "learn45", "--dry-run", "--out", str(tmp_path / "run"), "seeds=[0]"]) == 0
     *members, total = capsys.readouterr().out.splitlines()
-    assert len(members) == 135 and "135 of 135 members" in total and "GB of memory" in total
+    assert len(members) == 105 and "105 of 105 members" in total and "GB of memory" in total
     assert not (tmp_path / "run").exists()
 
 

@@ -62,7 +62,7 @@ def test_several_task_files_at_once(short_tasks, tmp_path, capsys, monkeypatch):
         (tmp_path / f"{name}.toml").write_text(text.replace('"down"', f'"{name}"'))
     assert main(["tasks", "a.toml", "b.toml", "4"]) == 0
     assert [line[0] for line in capsys.readouterr().out.splitlines() if ":" in line] == [*"ab4"]
-    assert "4 of 4" in listing(capsys, "quickstart", "tasks=[a.toml,b.toml]", "methods=sparse")
+    assert "2 of 2" in listing(capsys, "quickstart", "tasks=[a.toml,b.toml]", "methods=sparse")
 
 
 @pytest.fixture(scope="module")

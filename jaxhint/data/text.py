@@ -86,9 +86,9 @@ class Vocabulary:
         spoken = itertools.takewhile(lambda index: index != self.PAD, map(int, ids))
         return " ".join(self.words[index] for index in spoken)
 
-    def check_readable(self, sentence: str, reader: str = "R") -> None:
+    def check_readable(self, sentence: str, as_read: str, reader: str = "R") -> None:
         """Refuse a sentence that would be encoded just as any other of its length."""
-        if not any(word in self._ids for word in words(sentence)):
+        if not any(word in self._ids for word in words(as_read)):
             raise InputError(f"{reader} knows none of the words of {sentence!r}")
 
     def unknown_words(self, sentence: str) -> list[str]:

@@ -42,7 +42,7 @@ class Follower(Model):
         ).format(**self.about)
 
     def check_readable(self, hint: str) -> None:
-        self.vocabulary.check_readable(self.vocabulary.respell(hint) or hint, "the follower")
+        self.vocabulary.check_readable(hint, self.vocabulary.respell(hint), "the follower")
 
     def unknown_words(self, hint: str) -> list[str]:
         return self.vocabulary.unknown_words(self.vocabulary.respell(hint))

@@ -100,7 +100,7 @@ class Classifier(_LanguageModel):
 
     def check_readable(self, sentence: str) -> None:
         if self.about["text_encoder"] != "minilm":
-            self.vocabulary.check_readable(self._as_read(sentence) or sentence)
+            self.vocabulary.check_readable(sentence, self._as_read(sentence))
 
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
         """[N, 128]."""

@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 from pydantic import Field
 
@@ -23,6 +24,7 @@ from jaxhint.networks.foreground import SIDE, TEMPERATURE, ForegroundQ, coarsen
 from jaxhint.networks.settings import Network
 from jaxhint.schema import Count, Fraction, Record, Traced, Weight
 
+_MARGIN = 0.01  # in value, by which imitation makes an action e times as likely
 _WARM_UP = 40  # decisions of random play before the first update
 
 
@@ -55,6 +57,8 @@ class ReplayConfig(Record):
     """No bonus where more than this share of the frame differs from the start's."""
     successes: Traced[Fraction] = 0.25
     """Share of sequences drawn from successful episodes."""
+    imitation: Traced[Weight] = 0.05
+    """Weight of the cross-entropy to the actions of successful episodes."""
     hint_share: Traced[Fraction] = 0.6
     """Share of early episodes that the follower opens or, if R guides, of bursts that it picks."""
 
@@ -199,6 +203,13 @@ class QLambda(Learner):
         predicted = Prediction(params, *(x.reshape(values.size, *x.shape[2:]) for x in batch))
         explained = explained_variance(taken * TEMPERATURE, returns)
         metrics = {"value": best.mean(), "explained_variance": explained}
+        soft = logits[:-1] * TEMPERATURE / _MARGIN
+        surprise = optax.softmax_cross_entropy(
+            soft, jax.nn.one_hot(steps.actions[:-1], soft.shape[-1])
+        )
+        error += (
+            config.imitation * _MARGIN / TEMPERATURE**2 * jnp.mean(steps.reached[:-1] * surprise)
+        )
         return error, {"loss": error * TEMPERATURE**2, **metrics}, predicted
 
     def _is_warm(self, state: State) -> Array:

@@ -15,7 +15,7 @@ class Steps(NamedTuple):
     frames: Array  # what the action was chosen from
     actions: Array
     rewards: Array  # after the reward stages
-    reached: Array  # the goal
+    reached: Array  # the goal: at this step or, in a sample, by the end of its episode
     terminated: Array
     truncated: Array
 
@@ -59,7 +59,7 @@ class ReplayBuffer(NamedTuple):
         )
         rows, envs = jnp.unravel_index(starts, self.won.shape)
         rows = (rows + jnp.arange(length)[:, None]) % len(self.won)
-        return jax.tree.map(lambda ring: ring[rows, envs], self.steps)
+        return jax.tree.map(lambda ring: ring[rows, envs], self.steps._replace(reached=self.won))
 
     def _ages(self) -> Array:
         """[capacity, 1]: 0 for the newest row."""

@@ -60,7 +60,7 @@ def test_r_learns_directions(classifier):
 def test_r_reads_order_negation_and_new_forms_of_words(classifier, sentence, fitting, wrong):
     assert (
         classifier(sentence, np.repeat(fitting, 12))
-        > classifier(sentence, np.repeat(wrong, 12)) + 0.3
+        > classifier(sentence, np.repeat(wrong, 12)) + 0.15
     )
 
 

@@ -118,7 +118,7 @@ def test_a_frozen_reader_is_the_ssi_policy_given_its_tasks_hint(
     small, short_tasks, tasks, tmp_path
 ):
     changes = {"tasks": str(short_tasks / tasks), "hints": [1, 2], "ssi.reads_hint": True}
-    summary = jaxhint.train("ssi-zero-shot", small | changes, out=tmp_path)
+    summary = jaxhint.train("ssi-zero-shot", small | changes, methods="ssi-frozen", out=tmp_path)
     reader = jaxhint.load_policy(next(tmp_path.glob("models/SSI-*")))
     frames = np.random.default_rng(0).integers(256, size=(1, 1, 84, 84), dtype=np.uint8)
     inputs = np.zeros((1, 128)), frames, np.zeros((1, 1), bool)

@@ -58,7 +58,12 @@ def test_every_held_step_counts_towards_the_budget(run):
 
 
 def test_a_hint_share_of_zero_is_sparse_training_in_one_population(small, tmp_path):
-    changes = {"steps": 720, "replay.hint_share": [0, 1], "run.population": 3}
+    changes = {
+        "steps": 720,
+        "replay.hint_share": [0, 1],
+        "run.population": 3,
+        "guide": "classifier",
+    }
     summary = jaxhint.train("learn45-best", small | changes, out=tmp_path)
     sparse, unhinted, hinted = (p["params"]["Dense_1"] for p in weights(tmp_path, summary))
     chex.assert_trees_all_equal(sparse, unhinted)

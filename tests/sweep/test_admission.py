@@ -80,7 +80,7 @@ def test_a_sweep_is_not_repeated_on_a_game_that_ignores_it():
     assert "3 of 3 members" in listing
 
 
-@pytest.mark.parametrize("hint", ["спустись по лестнице", "descends l’échelle", "はしごを降りる"])  # noqa: RUF001
+@pytest.mark.parametrize("hint", ["спустись по лестнице", "en bas de l’échelle", "はしごを降りる"])  # noqa: RUF001
 @pytest.mark.parametrize(
     ("preset", "method"), [("quickstart", "extlang"), ("learn45-best", "hinted")]
 )
@@ -88,7 +88,7 @@ def test_a_hint_with_no_known_word(short_tasks, tmp_path, hint, preset, method):
     text = (short_tasks / "saved.toml").read_text().replace("climb down the ladder", hint)
     (tmp_path / "t.toml").write_text(text.replace("go <b>down</b> for $5$", "climb-down"), "utf-8")
     study = {"tasks": tmp_path / "t.toml", "seeds": 0}
-    with pytest.raises(InputError, match=f"task 'down': R knows none of the words of '{hint}'"):
+    with pytest.raises(InputError, match=f"task 'down': .* knows none of the words of '{hint}'"):
         jaxhint.train(preset, study, methods=method, hints=1, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
     assert "1 of 1" in jaxhint.dry_run(preset, study, methods=method, hints=2)

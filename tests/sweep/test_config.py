@@ -109,7 +109,7 @@ def test_a_method_is_not_repeated_over_settings_that_it_ignores():
         study("seeds=[0]", "shaping.weight=[0.5,1,2]", "network.channels=[[4,4,4],[8,8,8]]")
     )
     assert [m.method for m in members].count("sparse") == 2
-    assert len(members) == 2 + 6 + 6
+    assert len(members) == 2 + 6 + 6 + 1  # the follower has its own network
 
 
 def test_hints_rotate():
@@ -119,7 +119,7 @@ def test_hints_rotate():
 
 @pytest.mark.parametrize("preset", [name for name in presets() if name != "tie-breaking"])
 def test_every_preset_expands(preset):
-    sizes = {"learn45": 675, "learn45-paper": 675, "quickstart": 4, "peer-cartpole": 1060}
+    sizes = {"learn45": 525, "learn45-paper": 525, "quickstart": 4, "peer-cartpole": 1060}
     count = len(expand(study(preset=preset)))
     assert count == sizes[preset] if preset in sizes else count > 0
 

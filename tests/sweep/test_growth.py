@@ -45,7 +45,7 @@ def test_results_of_different_lengths_are_different_arms(train, rows, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(seeds=[0, 1], run=one_by_one, steps=64)
     table = jaxhint.write_report(tmp_path / "run").with_name("aggregates.csv").read_text()
-    assert "true steps=64" in table and "true steps=32" in table
+    assert "PPO steps=64" in table and "PPO steps=32" in table
 
 
 def test_ssi_that_was_cut_to_a_trial_grows_with_it(train, short_tasks, weights, tmp_path):
@@ -65,12 +65,13 @@ def test_a_task_may_gain_a_hint_but_not_lose_one(train, rows, short_tasks, tmp_p
     def study(text, hints):
         (tmp_path / "tasks.toml").write_text(text)
         tasks = str(tmp_path / "tasks.toml")
-        return train(preset="quickstart", tasks=tasks, hints=hints, methods="sparse")
+        return train(preset="quickstart", tasks=tasks, hints=hints, methods="extlang")
 
     text = (short_tasks / "power-on.toml").read_text()
     (first,) = study(text, [1])["members"]
+    rows.clear()
     same, added = study(text.replace('$5$"', '$5$", "go down"'), [1, 3])["members"]
-    assert (same, added["hint"], rows) == (first, "go down", [16, 32, 16, 32])
+    assert (same, added["hint"], rows) == (first, "go down", [16, 32])
     with pytest.raises(jaxhint.InputError, match="the hints of task 'down' changed"):
         study(text.replace("climb", "slide"), [1])
 
