@@ -64,7 +64,7 @@ class DecoderConfig(Record):
 class FollowerConfig(Record):
     model: Traced[str | None] = None
     """A follower from `jaxhint follower`, in place of the shipped one, for Montezuma's Revenge."""
-    temperature: Traced[Positive] = 1.0
+    temperature: Traced[Positive] = 0.5
     """Its logits are divided by this."""
 
 
