@@ -15,7 +15,7 @@ from jaxhint.networks.policy import Policy
 
 MOST_HINTS = 96
 SURE, PATIENCE = 0.7, 300  # that a hint is done; steps for one
-_RESPAWN = 20  # steps that it stands still after a lost life
+_RESPAWN, _LANDING = 24, 4  # steps that it stands still after a lost life, and after a hint
 _LIVES_ROWS, _ROOM_ROWS = slice(6, 8), slice(5, None)  # of the frame, and of the coarse one
 _SIDE = 21
 _CHANGE, _NEW_ROOM = 12, 0.1  # greys by which a cell changes, and the share of cells that do
@@ -26,7 +26,7 @@ class _Memory(NamedTuple):
 
     gru: Array
     hint: Array  # [] its place in the list
-    steps: Array  # [] spent on it; negative while the player is yet to come back to life
+    steps: Array  # [] spent on it; negative while it stands still
     lives: Array  # [] the brightness of their icons
     view: Array  # [rows, _SIDE] the last frame
 
@@ -71,7 +71,7 @@ class Walkthrough(Policy):
         known = opening[next_room[at].astype(int)] == next_room[at]  # the list goes on
         following = jnp.where(known, next_room[at], old.hint)
         hint = jnp.select(cases, [opening[at], following, old.hint + 1], old.hint)
-        steps = jnp.select([died, jnp.stack(cases).any(0)], [-_RESPAWN, 0], old.steps + 1)
+        steps = jnp.select([died, *cases], [-_RESPAWN, 0, 0, -_LANDING], old.steps + 1)
         follower = Policy(self.network, self.num_actions, name="follower")
         gru, logits, values = follower(
             old.gru, observations, steps[None] <= 0, encoded[hint.astype(int)]
