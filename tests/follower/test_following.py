@@ -65,10 +65,15 @@ def test_ppo_starts_from_it_and_changes_it(two_ways, tmp_path):
 
 
 def test_play_takes_hints_in_turn_and_films_them(tmp_path, capsys):
-    down, right = jaxhint.play(["climb down the ladder", "jump right onto the rope"])
-    assert down.outcome == right.outcome == "done"
-    assert down.ram[rooms.Y] <= 196
-    assert rooms.is_on_rope(right.ram)
+    rope, down = jaxhint.play(
+        [
+            "climb down the ladder and jump right onto the rope",
+            "jump right and climb down the ladder",
+        ]
+    )
+    assert rope.outcome == down.outcome == "done"
+    assert rooms.is_near(rope.ram, ["rope"], 4)
+    assert down.ram[rooms.X] > 125 and down.ram[rooms.Y] < 160
     hints = [
         "climb down the ladder",
         "now xyzzy, jump to the right and grab hold of the rope there",

@@ -91,5 +91,7 @@ def test_the_loss_is_the_error_to_pengs_return_and_spares_the_background():
         lambda params: learner.loss(params, steps, steps.rewards[:-1])[:2], has_aux=True
     )(params)
     returns = np.array([0.9 * (0.2 * 0.5 + 0.8 * 1), 1, 0.9 * 0.5, 0.9 * 0.5])
-    assert metrics["loss"] == pytest.approx(np.mean((returns - [0.5, 0.3, 0.3, 0.5]) ** 2), 1e-4)
+    imitation = 0.05 * (0.5 - 0.3) / 4  # one of the four steps won, by the worse action
+    expected = np.mean((returns - [0.5, 0.3, 0.3, 0.5]) ** 2) + imitation
+    assert metrics["loss"] == pytest.approx(expected, 1e-4)
     assert not gradients["params"]["background"].any()

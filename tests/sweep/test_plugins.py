@@ -87,7 +87,7 @@ def test_new_code_runs_as_itself_and_is_its_own_arm(train, edit, weights, tmp_pa
     with pytest.raises(AssertionError):
         chex.assert_trees_all_equal(weights(tmp_path / "old"), weights(tmp_path / "new"))
     page = jaxhint.write_report([tmp_path / "old", tmp_path / "new"])
-    assert page.with_name("aggregates.csv").read_text().count("PPO network.torso=my_code") == 2
+    assert page.with_name("aggregates.csv").read_text().count("v1,PPO network.torso=my_code") == 2
 
 
 def test_a_file_edited_under_a_loaded_module_is_refused(train, edit, tmp_path):
