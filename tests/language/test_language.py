@@ -58,9 +58,10 @@ def test_r_learns_directions(classifier):
     ],
 )
 def test_r_reads_order_negation_and_new_forms_of_words(classifier, sentence, fitting, wrong):
+    margin = 0.15 if "after" in sentence else 0.3  # R is less sure when the later move comes first
     assert (
         classifier(sentence, np.repeat(fitting, 12))
-        > classifier(sentence, np.repeat(wrong, 12)) + 0.15
+        > classifier(sentence, np.repeat(wrong, 12)) + margin
     )
 
 

@@ -88,7 +88,9 @@ def test_a_hint_with_no_known_word(short_tasks, tmp_path, hint, preset, method):
     text = (short_tasks / "saved.toml").read_text().replace("climb down the ladder", hint)
     (tmp_path / "t.toml").write_text(text.replace("go <b>down</b> for $5$", "climb-down"), "utf-8")
     study = {"tasks": tmp_path / "t.toml", "seeds": 0}
-    with pytest.raises(InputError, match=f"task 'down': .* knows none of the words of '{hint}'"):
+    reader = "R" if method == "extlang" else "the follower"
+    message = f"task 'down': {reader} knows none of the words of '{hint}'"
+    with pytest.raises(InputError, match=message):
         jaxhint.train(preset, study, methods=method, hints=1, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
     assert "1 of 1" in jaxhint.dry_run(preset, study, methods=method, hints=2)
