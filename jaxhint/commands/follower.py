@@ -1,6 +1,8 @@
 """`jaxhint follower` and `jaxhint play`."""
 
+import functools
 import json
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +18,7 @@ from jaxhint.errors import InputError
 from jaxhint.files import checksum, listing, locked, read_text, user_path, write_json
 from jaxhint.follower.fitting import FollowerFit
 from jaxhint.follower.model import Follower
+from jaxhint.follower.montezuma.corrections import record_corrections
 from jaxhint.follower.montezuma.q_learning import TeacherJob
 from jaxhint.follower.montezuma.routes import record_routes
 from jaxhint.messages import warn
@@ -37,6 +40,12 @@ class Recipe(Record):
     """Moves from which the teacher learns."""
     clip_steps: Count = 1_200_000
     """Steps of described clips that it then plays."""
+    rounds: Natural = 2
+    """Rounds of DAgger after that."""
+    round_steps: Count = 500_000
+    """Steps of clips that a round adds."""
+    round_frames: Count = 4_000_000
+    """Frames that it trains on."""
     without_rooms: tuple[Annotated[Natural, Field(lt=rooms.COUNT)], ...] = ()
     """Rooms that neither the teacher nor the follower trains in."""
     seed: Natural = 0
@@ -64,10 +73,12 @@ def train_follower(
     _claim(folder, plan.model_dump(mode="json") | {"game": check_game(game), "clips": content})
     with signals.deferred_signals(), locked(folder / ".lock"):
         if not (folder / _MODEL).exists():
-            entries = given or _generated(folder, plan)
-            with closing(FollowerFit(entries, game, plan.frames, plan.seed)) as job:
-                _finish("follower", job, plan.frames, folder)
-                job.export()[0].save(folder / _MODEL)
+            if given:
+                _fitted("follower", folder, given, game, plan.frames, plan.seed).save(
+                    folder / _MODEL
+                )
+            else:
+                _from_a_teacher(folder, plan).save(folder / _MODEL)
     return Follower.load(folder / _MODEL)
 
 
@@ -86,22 +97,58 @@ def _finish(name: str, job: Any, steps: int, folder: Path) -> None:
     stage.each(lambda _: stage.drive(job, 1, steps, checkpoints, on_save=bool), [job], 1)
 
 
-def _generated(folder: Path, plan: Recipe) -> list[Entry]:
+def _fitted(
+    name: str,
+    folder: Path,
+    entries: list[Entry],
+    game: str,
+    frames: int,
+    seed: int,
+    start: Follower | None = None,
+) -> Follower:
+    with closing(FollowerFit(entries, game, frames, seed, start)) as job:
+        _finish(name, job, frames, folder)
+        return job.export()[0]
+
+
+def _from_a_teacher(folder: Path, plan: Recipe) -> Follower:
     with closing(WorkerPool()) as pool:
         job = TeacherJob(plan.teacher_moves, plan.seed, plan.without_rooms, pool)
         _finish("teacher", job, plan.teacher_moves, folder)
-        steps = min(plan.clip_steps, _STEPS_PER_LIST)
-        paths = [folder / "clips" / f"{i:04}.jsonl" for i in range(-(-plan.clip_steps // steps))]
-        shared = job.teacher, job.archive, plan.without_rooms, steps
-        missing = [(*shared, [plan.seed, i], p) for i, p in enumerate(paths) if not p.exists()]
-        stage, played = Stage("clips", steps * len(missing), Run()), []
+        warn(f"the teacher learned from {job.emulator_steps:,} steps")
+        game = job.teacher, job.archive, plan.without_rooms
+        record = functools.partial(_recorded, pool, plan.seed)
+        entries = record(folder / "clips", record_routes, game, plan.clip_steps)
+        follower = _fitted("follower", folder, entries, MONTEZUMA, plan.frames, plan.seed)
+        for number in range(1, plan.rounds + 1):
+            place, given = folder / f"corrections-{number}", (follower, *game)
+            entries += record(place, record_corrections, given, plan.round_steps, number)
+            lengths = plan.round_frames, plan.seed + number
+            follower = _fitted(f"round-{number}", folder, entries, MONTEZUMA, *lengths, follower)
+    return follower
 
-        def record(_: object) -> None:
-            for count in pool.starmap(record_routes, missing):
-                played.append(count)
-                stage.count(steps, 0)
-                signals.check_stop()
 
-        stage.each(record, [pool], 1)
-    warn(f"the teacher learned from {job.emulator_steps:,} steps, and played {sum(played):,} more")
-    return list_clips(folder / "clips")
+def _recorded(
+    pool: WorkerPool,
+    seed: int,
+    folder: Path,
+    record: Callable[..., int],
+    given: tuple,
+    steps: int,
+    *stream: int,
+) -> list[Entry]:
+    """Clips of `steps` steps, in lists of which `record` writes those that are missing."""
+    each = min(steps, _STEPS_PER_LIST)
+    paths = [folder / f"{i:04}.jsonl" for i in range(-(-steps // each))]
+    missing = [(*given, each, [seed, i, *stream], p) for i, p in enumerate(paths) if not p.exists()]
+    stage, played = Stage(folder.name, each * len(missing), Run()), []
+
+    def play(_: object) -> None:
+        for count in pool.starmap(record, missing):
+            played.append(count)
+            stage.count(each, 0)
+            signals.check_stop()
+
+    stage.each(play, [pool], 1)
+    warn(f"{folder.name}: played {sum(played):,} steps")
+    return list_clips(folder)

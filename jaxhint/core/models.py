@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -23,6 +23,7 @@ from jaxhint.errors import InputError
 from jaxhint.files import check_size
 from jaxhint.migrations import FORMAT
 from jaxhint.networks.foreground import ForegroundQ
+from jaxhint.networks.guided_q import GuidedQ
 from jaxhint.networks.policy import Policy
 from jaxhint.networks.q_network import GreedyQ
 from jaxhint.networks.settings import Network
@@ -33,8 +34,10 @@ _ARCHITECTURES = {
     "actor-critic": Policy,
     "foreground-q": ForegroundQ,
     "greedy-q": GreedyQ,
+    "guided-q": GuidedQ,
     "walkthrough": Walkthrough,
 }
+_HINT_LAYERS = {"hint", "hint_gain", "hint_gates"}
 _ARCHITECTURE_NAMES = {kind: name for name, kind in _ARCHITECTURES.items()}
 
 
@@ -106,8 +109,16 @@ class Agent(Model):
     def with_hint(self, encoded: np.ndarray) -> Self:
         """A policy that reads hints, as a plain one that has been given this encoded hint."""
         layers = dict(self.params["params"])
-        dense, shift = layers["WideDense_0"], encoded @ layers.pop("hint")["kernel"]
-        layers["WideDense_0"] = dense | {"bias": dense["bias"] + shift}
+        read = {name: encoded @ layers.pop(name)["kernel"] for name in _HINT_LAYERS & layers.keys()}
+        dense, gain = layers["WideDense_0"], 1 + read.get("hint_gain", np.zeros(1, np.float32))
+        layers["WideDense_0"] = {
+            "kernel": dense["kernel"] * gain[:, None],
+            "bias": dense["bias"] * gain + read["hint"],
+        }
+        if "hint_gates" in read:
+            gates = layers["GRU_0"]["input"]
+            gates = gates | {"bias": gates["bias"] + read["hint_gates"]}
+            layers["GRU_0"] = layers["GRU_0"] | {"input": gates}
         return type(self)({"params": layers}, self.about)
 
     def check_fit(self, policy: Policy, spec: Spec) -> None:
@@ -138,12 +149,20 @@ class Agent(Model):
         """Logits [N, A] for N observations, and the carry to pass with the next N."""
         observations = self._checked(observations)
         count = len(jax.tree.leaves(observations)[0])
-        wanted = jax.eval_shape(lambda: self.policy.initial_carry(count)).shape
+        wanted = (count, *self._carry_shape)
         carry = np.zeros(wanted, np.float32) if carry is None else carry  # type: ignore[assignment]
         if np.shape(carry) != wanted:  # type: ignore[arg-type]
             raise InputError(f"the carry should have shape {wanted}, not {np.shape(carry)}")  # type: ignore[arg-type]
-        inputs = self.params, carry, observations, np.zeros((1, count), bool)
-        return _logits(self.policy, *jax.device_put(inputs))
+        with jax.transfer_guard_host_to_device("allow"):
+            return self._logits(carry, observations, np.zeros((1, count), bool))
+
+    @functools.cached_property
+    def _carry_shape(self) -> tuple[int, ...]:
+        return jax.eval_shape(lambda: self.policy.initial_carry(1)).shape[1:]
+
+    @functools.cached_property
+    def _logits(self) -> Callable:
+        return functools.partial(_one_step(self.policy), jax.device_put(self.params))
 
     def act(
         self, observation: Any, carry: jax.Array | None, rng: np.random.Generator
@@ -168,10 +187,13 @@ class Agent(Model):
         return {key: as_batch(observations[key], *form) for key, form in parts.items()}
 
 
-@jax.jit(static_argnums=0)
-def _logits(policy: Policy, *inputs: Any) -> tuple[jax.Array, jax.Array]:
-    carry, logits, _ = policy.unroll(*inputs)
-    return logits[0], carry
+@functools.lru_cache(maxsize=64)
+def _one_step(policy: Policy) -> Callable:
+    def step(*inputs: Any) -> tuple[jax.Array, jax.Array]:
+        carry, logits, _ = policy.unroll(*inputs)
+        return logits[0], carry
+
+    return jax.jit(step)
 
 
 def with_saved_weights(params: Tree, agents: Sequence[Agent | None]) -> Tree:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
 from jaxhint.core.job import Tree
@@ -53,6 +54,8 @@ def _initialise(shape: _Shape, key: Array, batch: Batch) -> _State:
     text_key, policy_key = jax.random.split(key)
     hints, text = SentenceEncoder(shape.words).init_with_output(text_key, batch.tokens[0])
     policy = shape.policy.initial_params(policy_key, batch.clips.frames[0, :, None], hints)
+    for name, width in ("hint_gain", NETWORK.dense), ("hint_gates", 3 * NETWORK.gru):
+        policy["params"][name] = {"kernel": jnp.zeros((hints.shape[-1], width))}
     weights = MUON.init({"text": text, "policy": policy})
     return _State(weights, shape.policy.initial_carry(LANES))
 
@@ -83,24 +86,43 @@ def _loss(shape: _Shape, params: Tree, carry: Array, batch: Batch) -> tuple[Arra
     return total, means | {"carry": carry}, None
 
 
-def _update(shape: _Shape, state: _State, batch: Batch, progress: Array) -> tuple[_State, Scalars]:
-    rate = (
-        _LEARNING_RATE * jnp.minimum(progress / _WARM_UP, 1) * jnp.minimum(1.5 * (1 - progress), 1)
-    )
+def _update(
+    shape: _Shape, peak: float, state: _State, batch: Batch, progress: Array
+) -> tuple[_State, Scalars]:
+    rate = peak * jnp.minimum(progress / _WARM_UP, 1) * jnp.minimum(1.5 * (1 - progress), 1)
     loss = functools.partial(_loss, shape, carry=state.carry, batch=batch)
     weights, metrics = MUON.step(loss, state.weights, rate, _MAX_GRADIENT_NORM)
     return _State(weights, metrics.pop("carry")), metrics
 
 
-class FollowerFit(Fit):
-    """`steps` counts frames trained on."""
+def _continuing(fresh: Tree, follower: Follower) -> Tree:
+    """The parameters [1, ...] that `follower` was exported from. Those for facts start again."""
+    saved = flatten_dict({name: follower.params[name] for name in fresh})
+    saved |= flatten_dict({"policy": {"params": {"Dense_1": follower.params["done"]}}})
+    params = flatten_dict(fresh)
+    for path, values in saved.items():
+        params[path][0, ..., : values.shape[-1]] = values
+    return unflatten_dict(params)
 
-    def __init__(self, entries: Sequence[Entry], game: str, frames: int, seed: int) -> None:
+
+class FollowerFit(Fit):
+    """`steps` counts frames trained on. It goes on from `start`, with smaller steps, if given."""
+
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        game: str,
+        frames: int,
+        seed: int,
+        start: Follower | None = None,
+    ) -> None:
         # A few clips are all needed for training, and then also stand in for held-out ones.
         held_out = set(entries[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY])
         training = [entry for entry in entries if entry not in held_out]
         sentences = [sentence for entry in training for sentence in entry.sentences]
-        self._vocabulary = Vocabulary.build(sentences, min_count=1 + min(len(sentences) // 1000, 4))
+        least = 1 + min(len(sentences) // 1000, 4)
+        self._vocabulary = start.vocabulary if start else Vocabulary.build(sentences, least)
+        self._earlier = start.about["frames_trained_on"] if start else 0
         updates, one = -(-frames // (LANES * LENGTH)), Population(1)
         batches = Batches(training, self._vocabulary, updates, seed)
         self._held_out = Batches(
@@ -119,7 +141,13 @@ class FollowerFit(Fit):
 
         key = np.random.default_rng(seed).integers(2**32, size=(1, 2), dtype=np.uint32)
         state = one.program(_initialise, self._shape)(*one.put((key, draw(0))))
-        update = one.program(_update, self._shape, donate=True)
+        if start:
+            weights = state.weights._replace(
+                params=one.put(_continuing(one.get(state.weights.params), start))
+            )
+            state = state._replace(weights=weights)
+        peak = _LEARNING_RATE / (2 if start else 1)
+        update = one.program(_update, self._shape, peak, donate=True)
         super().__init__(one, state, update, draw, updates, LANES * LENGTH)
 
     def close(self) -> None:
@@ -145,7 +173,7 @@ class FollowerFit(Fit):
             "vocabulary": self._vocabulary.words,
             "clips": len(self._entries),
             "steps": sum(entry.steps for entry in self._entries),
-            "frames_trained_on": self.steps,
+            "frames_trained_on": self._earlier + self.steps,
             **self._score(params),
             "policy": {
                 "architecture": "actor-critic",

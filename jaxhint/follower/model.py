@@ -19,7 +19,7 @@ SHIPPED = Path(__file__).with_name("montezuma") / "follower.npz"
 
 
 class Follower(Model):
-    """A CNN-GRU policy whose dense layer is shifted by an LSTM's reading of a hint."""
+    """A CNN-GRU policy that is scaled and shifted by an LSTM's reading of a hint."""
 
     kind = "follower"
 

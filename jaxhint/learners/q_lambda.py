@@ -117,10 +117,10 @@ class QLambda(Learner):
         return dataclasses.replace(member, task=dataclasses.replace(member.task, max_steps=limit))
 
     def init(self, key: Array, step: TimeStep) -> State:
-        frames, flags = coarsen(step.observations, SIDE), step.first
-        example = Steps(frames, flags.astype(int), flags.astype(float), flags, flags, flags)
+        frames, flags, advice = coarsen(step.observations, SIDE), step.first, step.hints
+        example = Steps(frames, flags.astype(int), flags.astype(float), flags, flags, flags, advice)
         return State(
-            weights=self.optimizer.init(self.policy.initial_params(key, frames)),
+            weights=self.optimizer.init(self.policy.initial_params(key, frames, advice)),
             replay=ReplayBuffer.empty(example, self.config.capacity),
             counts=PixelCounts.starting_at(frames[0, -1]),
         )
@@ -136,39 +136,41 @@ class QLambda(Learner):
         return state.weights.params
 
     def act(self, state: State, carry: Bursts, step: TimeStep, keys: Array) -> Decision:
-        greedy = self._logits_and_values(state.weights.params, step.observations)[0].argmax(-1)
+        logits, _ = self._logits_and_values(state.weights.params, step.observations, step.hints)
         # Late in training, bursts fall to a tenth.
         chance = self.config.bursts * jnp.minimum(1, 0.1 + 1.5 * (1 - step.progress))
         chance = jnp.where(self._is_warm(state), chance, jnp.inf)
-        bursts = carry.choose(keys, greedy, step.first, chance, self.action_prior)
+        bursts = carry.choose(keys, logits.argmax(-1), step.first, chance, self.action_prior)
         return Decision(bursts.actions, bursts)
 
     def parts(self) -> list[tuple[Update, int]]:
         return [(self._store, 1), (self._descend, 1)]
 
-    def _store(
-        self, state: State, prepared: tuple[Trajectory, Array], _: Array
-    ) -> tuple[State, Scalars]:
-        trajectory, _ = prepared
-        step = Steps(
-            frames=coarsen(trajectory.observations, SIDE),
+    def decision(self, trajectory: Trajectory) -> Steps:
+        """The one that a rollout holds."""
+        steps = Steps(
+            frames=coarsen(trajectory.observations[:1], SIDE),
             actions=trajectory.actions,
             rewards=trajectory.rewards,
             reached=trajectory.true_rewards > 0,
             terminated=trajectory.terminated,
             truncated=trajectory.truncated,
         )
-        replay = state.replay.add(jax.tree.map(lambda x: x[0], step))
-        return State(
-            state.weights, replay, state.counts.add(coarsen(trajectory.latest[:, -1], SIDE))
-        ), {}
+        return jax.tree.map(lambda x: x[0], steps)
+
+    def _store(
+        self, state: State, prepared: tuple[Trajectory, Array], _: Array
+    ) -> tuple[State, Scalars]:
+        trajectory, _ = prepared
+        counts = state.counts.add(coarsen(trajectory.latest[:, -1], SIDE))
+        return State(state.weights, state.replay.add(self.decision(trajectory)), counts), {}
 
     def _descend(
         self, state: State, prepared: tuple[Trajectory, Array], _: Array
     ) -> tuple[State, Scalars]:
         (trajectory, key), config = prepared, self.config
         left = 1 - trajectory.progress  # the bonus fades throughout; steps fall to a tenth late on
-        steps = state.replay.sample(key, config.batch, config.length + 1, config.successes)
+        steps, won = state.replay.sample(key, config.batch, config.length + 1, config.successes)
         # Paid at today's counts, so that an old step's bonus never goes stale.
         bonus = ~steps.terminated[:-1] * state.counts.novelty(steps.frames[1:, :, -1], config.reach)
         rewards = steps.rewards[:-1] + config.novelty * left * bonus
@@ -176,7 +178,7 @@ class QLambda(Learner):
         # Clipped to nothing, a gradient from unwritten rows stays out of the optimiser's state too.
         whole = state.replay.added > config.length
         weights, metrics = self.optimizer.step(
-            lambda params: self.loss(params, steps, rewards),
+            lambda params: self.loss(params, steps, rewards, won),
             state.weights,
             rate,
             jnp.where(whole, jnp.inf, 0),
@@ -185,13 +187,15 @@ class QLambda(Learner):
             k: jnp.where(whole, x, 0) for k, x in metrics.items()
         }
 
-    def loss(self, params: Tree, steps: Steps, rewards: Array) -> tuple[Array, Scalars, Prediction]:
+    def loss(
+        self, params: Tree, steps: Steps, rewards: Array, won: Array
+    ) -> tuple[Array, Scalars, Prediction]:
         """The squared error to the λ-return, which is GAE over max Q. No target network is needed.
 
         `steps` is [L + 1, B, ...], and its last serves only to bootstrap.
         """
         config, ends = self.config, (steps.terminated[:-1], steps.truncated[:-1])
-        logits, values = self._logits_and_values(params, steps.frames)
+        logits, values = self._logits_and_values(params, steps.frames, steps.advice)
         best = jnp.clip(jax.lax.stop_gradient(values), *self.value_range)
         # The frame after a time-out is not kept; the one before it stands in.
         later = jnp.where(ends[1], best[:-1], best[1:])
@@ -207,18 +211,19 @@ class QLambda(Learner):
         surprise = optax.softmax_cross_entropy(
             soft, jax.nn.one_hot(steps.actions[:-1], soft.shape[-1])
         )
-        error += (
-            config.imitation * _MARGIN / TEMPERATURE**2 * jnp.mean(steps.reached[:-1] * surprise)
-        )
+        error += config.imitation * _MARGIN / TEMPERATURE**2 * jnp.mean(won[:-1] * surprise)
         return error, {"loss": error * TEMPERATURE**2, **metrics}, predicted
 
     def _is_warm(self, state: State) -> Array:
         return state.replay.added >= max(_WARM_UP, self.config.length + 1)
 
-    def _logits_and_values(self, params: Tree, frames: Array) -> tuple[Array, Array]:
+    def _logits_and_values(
+        self, params: Tree, frames: Array, advice: Array | None
+    ) -> tuple[Array, Array]:
         """For frames [..., stack, S, S]."""
         flat, first = frames.reshape(-1, *frames.shape[-3:]), jnp.zeros(frames.shape[:-3], bool)
-        return self.policy.unroll(params, None, flat, first)[1:]
+        advice = None if advice is None else advice.reshape(len(flat), -1)
+        return self.policy.unroll(params, None, flat, first, advice)[1:]
 
     def memory(self, batch: int | None = None) -> int:
         config, pixels = self.config, self.setup.spec.frame_stack * SIDE**2

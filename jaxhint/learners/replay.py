@@ -15,9 +15,10 @@ class Steps(NamedTuple):
     frames: Array  # what the action was chosen from
     actions: Array
     rewards: Array  # after the reward stages
-    reached: Array  # the goal: at this step or, in a sample, by the end of its episode
+    reached: Array  # the goal, at this step
     terminated: Array
     truncated: Array
+    advice: Array | None = None  # from a guide, which the Q-network sees too
 
 
 class ReplayBuffer(NamedTuple):
@@ -43,8 +44,8 @@ class ReplayBuffer(NamedTuple):
         winning = step.reached & (grown._ages() < length)
         return grown._replace(won=self.won.at[row].set(False) | winning)
 
-    def sample(self, key: Array, count: int, length: int, successes: Array) -> Steps:
-        """`count` runs of `length` consecutive steps: [length, count, ...].
+    def sample(self, key: Array, count: int, length: int, successes: Array) -> tuple[Steps, Array]:
+        """`count` runs of `length` consecutive steps, [length, count, ...], and which were won.
 
         A share `successes` begin in a successful episode, if any is held.
         """
@@ -59,7 +60,7 @@ class ReplayBuffer(NamedTuple):
         )
         rows, envs = jnp.unravel_index(starts, self.won.shape)
         rows = (rows + jnp.arange(length)[:, None]) % len(self.won)
-        return jax.tree.map(lambda ring: ring[rows, envs], self.steps._replace(reached=self.won))
+        return jax.tree.map(lambda ring: ring[rows, envs], (self.steps, self.won))
 
     def _ages(self) -> Array:
         """[capacity, 1]: 0 for the newest row."""

@@ -1,4 +1,4 @@
-"""Hints that steer Q(λ)'s exploration and leave its reward alone."""
+"""Hints that guide Q(λ) and leave its reward alone."""
 
 import dataclasses
 
@@ -20,41 +20,38 @@ def _guide(member: Member) -> str | None:
     return "follower" if knows_the_game else "classifier"
 
 
-def _guided(learner: QLambda, member: Member, workspace: Workspace) -> QLambda:
-    hint, settings = member.given_hint or "", member.settings
-    if (guide := _guide(member)) == "follower":
-        agent = follower_of(member).given(hint, settings.follower.temperature)
-        return GuidedQLambda(**vars(learner), guide=agent.policy, guide_params=agent.params)
-    if guide == "classifier":
-        prior = workspace.model(CLASSIFIER, member).action_prior(hint)
-        share = settings.replay.hint_share
-        return learner.replace(action_prior=(1 - share) / len(prior) + share * prior)
-    return learner
+def _with_the_follower(learner: GuidedQLambda, member: Member, _: Workspace) -> QLambda:
+    temperature = member.settings.follower.temperature
+    return learner.guided_by(follower_of(member).given(member.given_hint, temperature))
 
 
-def _admit(member: Member) -> None:
-    if guide := _guide(member):
-        (check_follower_can_read if guide == "follower" else check_r_can_read)(member)
+def _with_r(learner: QLambda, member: Member, workspace: Workspace) -> QLambda:
+    if not _guide(member):
+        return learner
+    prior = workspace.model(CLASSIFIER, member).action_prior(member.given_hint)
+    share = member.settings.replay.hint_share
+    return learner.replace(action_prior=(1 - share) / len(prior) + share * prior)
 
 
 _IF_R_GUIDES = dataclasses.replace(
     CLASSIFIER, source=lambda m: CLASSIFIER.source(m) if _guide(m) == "classifier" else None
 )
+_FOLLOWING = Method(
+    GuidedQLambda,
+    collect,
+    adapt=_with_the_follower,
+    shared_by_a_wave=lambda member: repr(follower_of(member).network),
+    admit=check_follower_can_read,
+)
 METHODS: Methods = {
-    "sparse": Method(
-        QLambda,
-        collect,
-        ("reward_stages",),
-        ignores=("replay.hint_share",),
-        shared_by_a_wave=lambda member: False,
-    ),
+    "sparse": Method(QLambda, collect, ("reward_stages",), ignores=("replay.hint_share",)),
     "hinted": Method(
         QLambda,
         collect,
         ("reward_stages", "hint_from", "guide", "follower", "classifier"),
         needs=(_IF_R_GUIDES,),
-        adapt=_guided,
-        shared_by_a_wave=lambda member: _guide(member) == "follower",
-        admit=_admit,
+        adapt=_with_r,
+        variant=lambda member: _FOLLOWING if _guide(member) == "follower" else None,
+        admit=lambda member: _guide(member) and check_r_can_read(member),
     ),
 }

@@ -49,6 +49,7 @@ class Method:
     adapt: Callable[[Any, Member, Workspace], Learner] = lambda learner, member, workspace: learner
     initial: Callable[[Member, Workspace], Agent] | None = None  # in place of `initial_policy`
     learns: bool = True
+    variant: Callable[[Member], "Method | None"] = lambda member: None  # that stands in for it
     shared_by_a_wave: Callable[[Member], Hashable] = lambda member: None  # beyond static settings
     check: Callable[[Member], object] = lambda member: None  # refuses what cannot run
     admit: Callable[[Member], object] = lambda member: None  # and what should not join a folder

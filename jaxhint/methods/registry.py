@@ -49,7 +49,8 @@ def _methods_for(learner: Any, name: str) -> Methods:
 
 
 def method_of(member: Member) -> Method:
-    return method_named(member.method, member.settings.experiment)
+    method = method_named(member.method, member.settings.experiment)
+    return method.variant(member) or method
 
 
 def job_for(members: Sequence[Member], workspace: Workspace) -> AgentJob:

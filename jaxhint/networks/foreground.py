@@ -30,7 +30,7 @@ class ForegroundQ(Policy):
     """A dueling MLP on frames less a background, the observation that it was initialised with.
 
     With no convolution, each place has its own weights, and is learned almost as in a table.
-    Frames may be whole, or already coarsened to `SIDE`.
+    Frames may be whole, or already coarsened to `SIDE`. `hints` [T·E, D] are further inputs.
     """
 
     @nn.compact
@@ -44,6 +44,8 @@ class ForegroundQ(Policy):
             pixels = frames.reshape(first.size, -1).astype(jnp.float32)
             background = jax.lax.stop_gradient(self.param("background", lambda _: pixels[0]))
             x = jnp.clip((pixels - background) / _CONTRAST, -_MAX_INPUT, _MAX_INPUT)
+        if hints is not None:
+            x = jnp.hstack([x, hints])
         for width in self.network.mlp:
             x = nn.relu(nn.LayerNorm()(nn.Dense(width)(x)))
         heads = nn.Dense(1 + self.num_actions, kernel_init=nn.initializers.zeros)(x)

@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxhint.envs.base import Observation, is_image
 from jaxhint.networks.encoder import Encoder, relu_init
@@ -34,7 +35,9 @@ class GRU(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, carry: Array, inputs: Array, first: Array) -> tuple[Array, Array]:
+    def __call__(
+        self, carry: Array, inputs: Array, first: Array, shift: ArrayLike = 0
+    ) -> tuple[Array, Array]:
         """carry [E, H], inputs [T, E, D] and first [T, E] to the last carry and [T, E, H]."""
         recurrent = self.param(
             "recurrent", nn.initializers.orthogonal(), (self.width, 3 * self.width)
@@ -50,7 +53,8 @@ class GRU(nn.Module):
             return (keep * carry + (1 - keep) * new,) * 2
 
         # The inputs of all steps go through one product; only the recurrence is scanned.
-        return jax.lax.scan(step, carry, (nn.Dense(3 * self.width, name="input")(inputs), first))
+        projected = nn.Dense(3 * self.width, name="input")(inputs) + shift
+        return jax.lax.scan(step, carry, (projected, first))
 
 
 class WideDense(nn.Module):
@@ -80,11 +84,13 @@ class Policy(nn.Module):
         """T·E observations, time-major, to the last carry, logits [T, E, A] and values [T, E].
 
         `carry` is [E, gru], and `first` [T, E] marks the observations that open an episode.
-        Encoded `hints` [T, E, D] shift the dense layer, so a fixed one folds into its bias.
+        Encoded `hints` [T, E, D] shift the dense layer. Given the weights for it, as the follower
+        is, they also scale it and shift the GRU's gates. So a fixed one folds into the weights.
         """
         features = critic = self._torso(observations, hints).reshape(*first.shape, -1)
         if self.network.gru:
-            carry, features = GRU(self.network.gru)(carry, features, first)
+            gates = self._from_hints("hint_gates", hints, *first.shape, 3 * self.network.gru)
+            carry, features = GRU(self.network.gru)(carry, features, first, gates)
             critic = features
         elif not _are_images(observations):
             # In a small MLP the value's gradients would swamp the policy's.
@@ -131,8 +137,15 @@ class Policy(nn.Module):
         features = WideDense(network.dense)(grid.reshape(len(grid), -1))
         if hints is not None:
             shift = nn.Dense(network.dense, use_bias=False, name="hint")(hints)
+            features *= 1 + self._from_hints("hint_gain", hints, *features.shape)
             features += shift.reshape(features.shape)
         return nn.relu(features).astype(jnp.float32)
+
+    @nn.nowrap
+    def _from_hints(self, name: str, hints: Array | None, *shape: int) -> Array | int:
+        if hints is None or not self.has_variable("params", name):
+            return 0
+        return nn.Dense(shape[-1], use_bias=False, name=name)(hints).reshape(shape)
 
 
 def _are_images(observations: Observation) -> bool:

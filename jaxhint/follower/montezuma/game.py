@@ -97,6 +97,14 @@ class Game:
         elif _has_vanished(before) != _has_vanished(self.ram):
             self._since_blink, self._seen_blink = 0, True
 
+    def would_climb(self, action: int) -> bool:
+        """It only tries: the game stays where it is."""
+        now = console().save()
+        console().act(action, max(_FRAME_SKIP))
+        moved = console().ram()[rooms.Y] != self.ram[rooms.Y]
+        console().restore(now)
+        return bool(moved)
+
     def _look(self) -> np.ndarray:
         before, self.ram = self.ram, console().ram()
         np.greater(self.ram, before, out=self._rising, where=self.ram != before)

@@ -1,6 +1,6 @@
 """The teacher's routes between landmarks, saved as described clips."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
 
 import numpy as np
@@ -34,22 +34,26 @@ _FACT_SPACINGS = np.maximum(_FACT_SPACINGS, (_FACT_HIGHS - _FACT_LOWS) // FACT_V
 
 
 class Route:
-    """A clip in the making. Its actions are the teacher's choices, even where a slip was played."""
+    """A clip in the making. Its actions are the teacher's choices, even where a slip was played,
+    or whatever a `pupil` chose on seeing the frame."""
 
     def __init__(
-        self, teacher: Teacher, start: np.ndarray, rng: np.random.Generator, earlier: int = 0
+        self,
+        teacher: Teacher,
+        start: np.ndarray,
+        rng: np.random.Generator,
+        earlier: int = 0,
+        pupil: Callable[[np.ndarray], int] | None = None,
     ) -> None:
         self._earlier = earlier  # steps of the tries before this one
-        self._teacher, self._rng, self.game = (
-            teacher,
-            rng,
-            Game(start, rng, as_envpool=rng.random() < _ENVPOOL_SHARE),
-        )
+        self._teacher, self._rng, self._pupil, self.start = teacher, rng, pupil, start
+        self.game = Game(start, rng, as_envpool=rng.random() < _ENVPOOL_SHARE)
         self._steps: list[tuple] = []
         self._played, self._straying = NOOP, 0
         self.doings: list[int] = []  # for each step, the action that an onlooker would name
         self.rams: list[np.ndarray] = []
-        self.done_at = 0  # the step from which its description holds
+        self.goals: list[int | None] = []  # those that its description tells of
+        self.done_at = np.inf  # the step from which that holds
 
     @property
     def steps_played(self) -> int:
@@ -61,11 +65,12 @@ class Route:
 
     def go_to(self, goal: int | None) -> bool:
         """Whether it arrives, alive."""
-        game, rng, nearest, end = self.game, self._rng, np.inf, len(self.rams) + _PATIENCE
+        game, rng, patience = self.game, self._rng, _PATIENCE // (2 if self._pupil else 1)
+        nearest, end = np.inf, len(self.rams) + patience
         while goal is not None and len(self.rams) < end:
             before, features = game.ram, game.features()
             if (distance := self._teacher.distances.at(np.array(features))[goal]) < nearest:
-                nearest, end = distance, len(self.rams) + _PATIENCE
+                nearest, end = distance, len(self.rams) + patience
             values = self._teacher.values(features, goal)
             costs = np.ones(len(ACTION_NAMES))
             costs[list(MOVES)] = np.minimum(values.max() - values, 1)
@@ -89,16 +94,33 @@ class Route:
             self._step(self.game.features(), action, np.zeros(len(ACTION_NAMES)), action)
         return self.game.alive
 
+    def finish(self, goal: int | None, archive: Archive) -> bool:
+        """Play the few steps that show a last goal to be reached. Returns whether it lives."""
+        self.done_at = len(self.rams) - (goal is None)
+        pauses = goal in (landmarks.ITEM, landmarks.ROPE) or self.doings[-1] in (UP, DOWN, FIRE)
+        if not archive.allows(self.game.ram) or not (pauses or goal in landmarks.EXITS):
+            self.done_at -= 2  # no later frame is to be seen
+            return True
+        if goal in landmarks.EXITS:
+            return self.hold(self.doings[-1], ENDING)
+        # Hints often stop short. Where one plainly ends, the teacher pauses, and may then play on.
+        alive = self.hold(NOOP, int(self._rng.integers(4, 12)))
+        wanders = alive and not self._pupil and self._rng.random() < _WANDER_CHANCE
+        return self.go_to(self.choose_goal()) if wanders else alive
+
     def _step(self, features: list[int], action: int, costs: np.ndarray, played: int) -> None:
         before = self.game.ram
         frame, doing = console().frame(), action
+        played = self._pupil(frame) if self._pupil else played
+        # Pressing up or down away from a ladder is only another way to wait.
+        waits = action in (UP, DOWN) and costs[NOOP] < 3 * _HARMLESS
+        if waits and self._pupil:
+            waits = not self.game.would_climb(action)
         self.game.step(played)
         if action in _AHEAD and self.game.ram[rooms.ROOM] == before[rooms.ROOM]:
             axis, sign = _AHEAD[action]
             doing = action if sign * (int(self.game.ram[axis]) - int(before[axis])) > 0 else NOOP
-        # Pressing up or down away from a ladder is only another way to wait.
-        waits = action in (UP, DOWN) and doing == NOOP and costs[NOOP] < 3 * _HARMLESS
-        self._steps.append((frame, NOOP if waits else action, costs, features))
+        self._steps.append((frame, NOOP if waits and doing == NOOP else action, costs, features))
         self.doings.append(doing)
         self.rams.append(self.game.ram)
 
@@ -114,7 +136,7 @@ class Route:
         )  # type: ignore[arg-type]
 
 
-def _described_route(
+def described_route(
     teacher: Teacher, archive: Archive, rng: np.random.Generator
 ) -> tuple[Route, list[str]]:
     """No sentences, if the route failed."""
@@ -131,26 +153,17 @@ def _described_route(
         ):
             route = Route(teacher, start, rng, route.steps_played)
             arrived = route.go_to(goal)
+    route.goals.append(goal)
     while arrived and goal is not None and archive.allows(route.game.ram):
         if rng.random() > (0.7 if goal == landmarks.ITEM else _DETOUR_CHANCE):
             break
         arrived = route.go_to(goal := route.choose_goal())
+        route.goals.append(goal)
     ways = [action for action in route.doings if action in _AHEAD]
     if not arrived or len(route.rams) < _SHORTEST or np.count_nonzero(np.diff(ways)) > _MOST_TURNS:
         return route, []
     sentences = describe(np.uint8(route.doings), np.array(route.rams), _SENTENCES, rng)  # type: ignore[arg-type]
-    route.done_at = len(route.rams) - (goal is None)
-    if not archive.allows(route.game.ram):
-        route.done_at -= 2  # its frames are not to be seen
-    elif goal in landmarks.EXITS:
-        arrived = route.hold(route.doings[-1], ENDING)
-    elif goal in (landmarks.ITEM, landmarks.ROPE) or route.doings[-1] in (UP, DOWN, FIRE):
-        # Hints often stop short. Where one plainly ends, the teacher pauses, and may then play on.
-        arrived = route.hold(NOOP, int(rng.integers(4, 12)))
-        if arrived and rng.random() < _WANDER_CHANCE:
-            arrived = route.go_to(route.choose_goal())
-    else:
-        route.done_at -= 2
+    arrived = route.finish(goal, archive)
     return route, sentences * (arrived and all(map(archive.allows, route.rams[:-1])))
 
 
@@ -166,7 +179,7 @@ def record_routes(
     rng, archive = np.random.default_rng(seed), Archive(states, left_out)
     clips, kept, played = [], 0, 0
     while kept < steps:
-        route, sentences = _described_route(teacher, archive, rng)
+        route, sentences = described_route(teacher, archive, rng)
         played += route.steps_played
         if sentences:
             clips.append((route.clip(), sentences))
