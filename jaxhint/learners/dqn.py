@@ -111,7 +111,9 @@ class DQN(Learner):
         row = jnp.hstack([x.ravel().astype(jnp.float32) for x in jax.tree.leaves(step)])
         replay = state.replay.at[state.steps % config.replay].set(row)
         stored = jnp.minimum(state.steps + 1, config.replay).astype(jnp.uint32)
-        batch = self._unpack(replay[jax.random.bits(key, (config.batch,)) % stored])
+        # Without the barrier, XLA:CPU would draw each index again for every number in its row.
+        rows = jax.lax.optimization_barrier(jax.random.bits(key, (config.batch,)) % stored)
+        batch = self._unpack(replay[rows])
         learned = self.learn(state.weights, state.target, batch)
         idle = state.weights, state.target, jax.tree.map(jnp.zeros_like, learned[2])
         weights, target, metrics = optax.tree.where(state.steps >= config.warmup, learned, idle)
