@@ -20,7 +20,7 @@ from jaxhint.follower.fitting import FollowerFit
 from jaxhint.follower.model import Follower
 from jaxhint.follower.montezuma.corrections import record_corrections
 from jaxhint.follower.montezuma.q_learning import TeacherJob
-from jaxhint.follower.montezuma.routes import record_routes
+from jaxhint.follower.montezuma.routes import record_routes, rooms_shown
 from jaxhint.messages import warn
 from jaxhint.schema import Count, Natural, Record
 from jaxhint.sweep.checkpoints import Checkpoints
@@ -47,7 +47,7 @@ class Recipe(Record):
     round_frames: Count = 4_000_000
     """Frames that it trains on."""
     without_rooms: tuple[Annotated[Natural, Field(lt=rooms.COUNT)], ...] = ()
-    """Rooms that neither the teacher nor the follower trains in."""
+    """Rooms that it never sees: clips that show one are left out."""
     seed: Natural = 0
 
 
@@ -113,12 +113,14 @@ def _fitted(
 
 def _from_a_teacher(folder: Path, plan: Recipe) -> Follower:
     with closing(WorkerPool()) as pool:
-        job = TeacherJob(plan.teacher_moves, plan.seed, plan.without_rooms, pool)
+        job = TeacherJob(plan.teacher_moves, plan.seed, pool)
         _finish("teacher", job, plan.teacher_moves, folder)
         warn(f"the teacher learned from {job.emulator_steps:,} steps")
-        game = job.teacher, job.archive, plan.without_rooms
-        record = functools.partial(_recorded, pool, plan.seed)
+        game = job.teacher, job.archive
+        record = functools.partial(_recorded, pool, plan)
         entries = record(folder / "clips", record_routes, game, plan.clip_steps)
+        if not entries:
+            raise InputError("without_rooms: every clip shows one of them; raise clip_steps")
         follower = _fitted("follower", folder, entries, MONTEZUMA, plan.frames, plan.seed)
         for number in range(1, plan.rounds + 1):
             place, given = folder / f"corrections-{number}", (follower, *game)
@@ -130,7 +132,7 @@ def _from_a_teacher(folder: Path, plan: Recipe) -> Follower:
 
 def _recorded(
     pool: WorkerPool,
-    seed: int,
+    plan: Recipe,
     folder: Path,
     record: Callable[..., int],
     given: tuple,
@@ -140,7 +142,9 @@ def _recorded(
     """Clips of `steps` steps, in lists of which `record` writes those that are missing."""
     each = min(steps, _STEPS_PER_LIST)
     paths = [folder / f"{i:04}.jsonl" for i in range(-(-steps // each))]
-    missing = [(*given, each, [seed, i, *stream], p) for i, p in enumerate(paths) if not p.exists()]
+    missing = [
+        (*given, each, [plan.seed, i, *stream], p) for i, p in enumerate(paths) if not p.exists()
+    ]
     stage, played = Stage(folder.name, each * len(missing), Run()), []
 
     def play(_: object) -> None:
@@ -151,4 +155,5 @@ def _recorded(
 
     stage.each(play, [pool], 1)
     warn(f"{folder.name}: played {sum(played):,} steps")
-    return list_clips(folder)
+    entries, unseen = list_clips(folder), set(plan.without_rooms)
+    return [entry for entry in entries if not (unseen and unseen & rooms_shown(entry.path))]

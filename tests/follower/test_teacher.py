@@ -6,7 +6,6 @@ from jaxhint.data.generate.moves import DOWN, JUMP, LEFT, RIGHT
 from jaxhint.data.text import words
 from jaxhint.envs.ale import NOOP
 from jaxhint.follower.montezuma import landmarks, q_learning
-from jaxhint.follower.montezuma.archive import Archive
 from jaxhint.follower.montezuma.descriptions import describe
 from jaxhint.follower.montezuma.game import FEATURES, MOVES, Game, console
 from jaxhint.follower.montezuma.teacher import Transitions
@@ -77,11 +76,6 @@ def test_a_move_pays_the_steps_that_it_gains_and_a_death_costs():
     assert batch.rewards[:, landmarks.RIGHT_EXIT] == pytest.approx([0.32, 1, -0.5, -0.5])
     assert batch.discounts[:, landmarks.RIGHT_EXIT] == pytest.approx([0.96**8, 0, 0.96**8, 0])
     assert np.isnan(batch.rewards[:, landmarks.LEFT_EXIT]).all()
-
-
-def test_an_archive_never_starts_in_a_room_that_is_left_out():
-    archive, rng = Archive(bundled.ssi_starts(), left_out=range(1, 24)), np.random.default_rng(0)
-    assert {archive.draw(rng)[rooms.ROOM] for _ in range(20)} == {0}
 
 
 def test_a_description_keeps_the_order_and_never_drops_the_end():

@@ -11,7 +11,8 @@ from jaxhint.data.clips import list_clips, read_clip
 from jaxhint.follower.montezuma.q_learning import TeacherJob
 
 LEFT, RIGHT = 4, 3
-SMALL = {"teacher_moves": 64, "clip_steps": 20, "frames": 768}
+SMALL = {"teacher_moves": 64, "clip_steps": 120, "frames": 768}
+SMALL |= {"rounds": 1, "round_steps": 20, "round_frames": 768}
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +67,7 @@ def test_cloning_resumes_exactly(pong_clips, tmp_path, monkeypatch):
 
 def test_generated_clips_resume_exactly_and_keep_out_of_the_rooms_left_out(tmp_path, monkeypatch):
     def train(name):
-        return jaxhint.train_follower(tmp_path / name, **SMALL, without_rooms=[0, 1, 2]).params
+        return jaxhint.train_follower(tmp_path / name, **SMALL, without_rooms=[*range(9)]).params
 
     monkeypatch.setattr("jaxhint.follower.montezuma.q_learning._MOVES_PER_SHARD", 2)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -74,8 +75,11 @@ def test_generated_clips_resume_exactly_and_keep_out_of_the_rooms_left_out(tmp_p
         train("stopped")
     chex.assert_trees_all_equal(train("stopped"), train("whole"))
     clips = list_clips(tmp_path / "whole/clips")
-    assert sum(clip.steps for clip in clips) >= 20
-    assert all(read_clip(clip.path).facts[:, 0].min() > 2 for clip in clips)
+    corrections = list_clips(tmp_path / "whole/corrections-1")
+    assert sum(clip.steps for clip in clips) >= 20 and len(corrections) > 1
+    kept = [clip for clip in clips + corrections if read_clip(clip.path).facts[:, 0].min() > 8]
+    assert 0 < len(kept) < len(clips + corrections)
+    assert jaxhint.load_follower(tmp_path / "whole").about["clips"] == len(kept)
 
 
 def test_what_cannot_be_trained_is_refused_before_anything_is_written(pong_clips, tmp_path):

@@ -30,14 +30,15 @@ def filled(count, wins=(), deaths=()):
 
 @pytest.mark.parametrize(("count", "starts"), [(5, range(3)), (8, range(6)), (19, range(11, 17))])
 def test_samples_are_consecutive_held_steps_of_one_environment(count, starts):
-    steps = filled(count).sample(KEY, 500, 3, 0.25)
+    steps, _ = filled(count).sample(KEY, 500, 3, 0.25)
     assert set(steps.frames[0].tolist()) == set(starts)
     assert (np.diff(steps.frames, axis=0) == 1).all() and not np.diff(steps.actions, axis=0).any()
     assert set(steps.actions[0].tolist()) == {0, 1}
 
 
 def test_successes_come_from_the_winning_episode_until_it_is_overwritten():
-    steps = filled(12, wins=[9], deaths=[6]).sample(KEY, 200, 2, 1.0)
+    steps, won = filled(12, wins=[9], deaths=[6]).sample(KEY, 200, 2, 1.0)
+    assert won[0].all() and (steps.reached[0] == (steps.frames[0] == 9)).all()
     assert set(steps.frames[0].tolist()) == {7, 8, 9} and steps.actions.all()
     assert not filled(18, wins=[9], deaths=[6]).won.any()
 
@@ -88,7 +89,8 @@ def test_the_loss_is_the_error_to_pengs_return_and_spares_the_background():
     ]
     steps = Steps(frames, actions, reached * 1.0, reached > 0, reached > 0, truncated > 0)
     gradients, metrics = jax.grad(
-        lambda params: learner.loss(params, steps, steps.rewards[:-1])[:2], has_aux=True
+        lambda params: learner.loss(params, steps, steps.rewards[:-1], steps.reached)[:2],
+        has_aux=True,
     )(params)
     returns = np.array([0.9 * (0.2 * 0.5 + 0.8 * 1), 1, 0.9 * 0.5, 0.9 * 0.5])
     imitation = 0.05 * (0.5 - 0.3) / 4  # one of the four steps won, by the worse action

@@ -1,7 +1,7 @@
 """States from all over the pyramid, to start from. No room or place is favoured."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,17 +16,13 @@ _UNTOUCHED_SHARE = 0.6  # of starts, in which the room is as it is first found
 class Archive:
     """For each place, the latest state with each set of things that are still in its room."""
 
-    def __init__(self, states: Iterable[np.ndarray], left_out: Container[int] = ()) -> None:
-        self._left_out = left_out
+    def __init__(self, states: Iterable[np.ndarray]) -> None:
         self._places: dict[tuple[int, ...], dict[int, np.ndarray]] = defaultdict(dict)
         for ram in states:
             self.add(ram)
 
-    def allows(self, ram: np.ndarray) -> bool:
-        return int(ram[rooms.ROOM]) not in self._left_out and is_ordinary(ram)
-
     def add(self, ram: np.ndarray) -> None:
-        if self.allows(ram) and not rooms.is_airborne(ram):
+        if is_ordinary(ram) and not rooms.is_airborne(ram):
             *place, remaining = cell_of(ram)
             self._places[tuple(place)][remaining] = ram
 

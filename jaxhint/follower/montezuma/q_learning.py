@@ -1,7 +1,6 @@
 """Training the teacher: Q-learning for all landmarks at once, from every move ever played."""
 
 import itertools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -106,13 +105,13 @@ def _learn(
 class TeacherJob:
     """Rounds of play on every core, and of learning. `steps` counts moves."""
 
-    def __init__(self, moves: int, seed: int, left_out: Sequence[int], pool: WorkerPool) -> None:
-        self.steps, self._seed, self._left_out, self._pool = 0, seed, left_out, pool
+    def __init__(self, moves: int, seed: int, pool: WorkerPool) -> None:
+        self.steps, self._seed, self._pool = 0, seed, pool
         self._per_shard = min(_MOVES_PER_SHARD, -(-moves // _SHARDS))
         self._moves, params = moves, _initial_params(np.random.default_rng(seed))
         self._learner = MUON.init(params), params
         starts = *bundled.load_clips().start_ram, *bundled.ssi_starts()
-        self.archive = Archive(starts, left_out).states()
+        self.archive = Archive(starts).states()
         features, none = np.zeros((0, len(FEATURES)), "u1"), np.zeros(0, "u1")
         self._replay = Transitions(features, features, none, none, np.int32(none), none > 0)
         self._distances = Distances.unknown()
@@ -134,13 +133,13 @@ class TeacherJob:
         return int(self._replay.steps.sum())
 
     def advance(self) -> Metrics:
-        shared = self.teacher, self.archive, self._left_out, self._per_shard
+        shared = self.teacher, self.archive, self._per_shard
         shards = [(*shared, [self._seed, self.steps, shard]) for shard in range(_SHARDS)]
         played, archives = zip(*self._pool.starmap(explore, shards), strict=True)
         # A shard returns what it was given too, which must not replace what another has found.
         old = set(map(bytes, self.archive))
         found = [ram for ram in np.concatenate(archives) if bytes(ram) not in old]
-        self.archive = Archive([*self.archive, *found], self._left_out).states()
+        self.archive = Archive([*self.archive, *found]).states()
         self._replay = jax.tree.map(lambda *parts: np.concatenate(parts), self._replay, *played)
         rate = np.float32(_LEARNING_RATE * (1 - self.steps / self._moves))
         self.steps = len(self._replay.moves)

@@ -1,13 +1,14 @@
 """The teacher's routes between landmarks, saved as described clips."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from jaxhint.data import rooms
-from jaxhint.data.clips import ENDING, FACT_VALUES, Clip, write_clips
+from jaxhint.data.clips import ENDING, FACT_VALUES, Clip, read_clip, write_clips
 from jaxhint.data.generate.moves import DOWN, FIRE, JUMP, LEFT, RIGHT, UP
+from jaxhint.data.generate.walks import is_ordinary
 from jaxhint.envs.ale import ACTION_NAMES, NOOP
 from jaxhint.follower.montezuma import landmarks
 from jaxhint.follower.montezuma.archive import Archive
@@ -94,11 +95,11 @@ class Route:
             self._step(self.game.features(), action, np.zeros(len(ACTION_NAMES)), action)
         return self.game.alive
 
-    def finish(self, goal: int | None, archive: Archive) -> bool:
+    def finish(self, goal: int | None) -> bool:
         """Play the few steps that show a last goal to be reached. Returns whether it lives."""
         self.done_at = len(self.rams) - (goal is None)
         pauses = goal in (landmarks.ITEM, landmarks.ROPE) or self.doings[-1] in (UP, DOWN, FIRE)
-        if not archive.allows(self.game.ram) or not (pauses or goal in landmarks.EXITS):
+        if not is_ordinary(self.game.ram) or not (pauses or goal in landmarks.EXITS):
             self.done_at -= 2  # no later frame is to be seen
             return True
         if goal in landmarks.EXITS:
@@ -154,7 +155,7 @@ def described_route(
             route = Route(teacher, start, rng, route.steps_played)
             arrived = route.go_to(goal)
     route.goals.append(goal)
-    while arrived and goal is not None and archive.allows(route.game.ram):
+    while arrived and goal is not None and is_ordinary(route.game.ram):
         if rng.random() > (0.7 if goal == landmarks.ITEM else _DETOUR_CHANCE):
             break
         arrived = route.go_to(goal := route.choose_goal())
@@ -163,20 +164,19 @@ def described_route(
     if not arrived or len(route.rams) < _SHORTEST or np.count_nonzero(np.diff(ways)) > _MOST_TURNS:
         return route, []
     sentences = describe(np.uint8(route.doings), np.array(route.rams), _SENTENCES, rng)  # type: ignore[arg-type]
-    arrived = route.finish(goal, archive)
-    return route, sentences * (arrived and all(map(archive.allows, route.rams[:-1])))
+    arrived = route.finish(goal)
+    return route, sentences * (arrived and all(map(is_ordinary, route.rams[:-1])))
 
 
 def record_routes(
     teacher: Teacher,
     states: np.ndarray,
-    left_out: Container[int],
     steps: int,
     seed: list[int],
     path: Path,
 ) -> int:
     """Write clips of at least `steps` steps in all, listed in `path`. Returns the steps played."""
-    rng, archive = np.random.default_rng(seed), Archive(states, left_out)
+    rng, archive = np.random.default_rng(seed), Archive(states)
     clips, kept, played = [], 0, 0
     while kept < steps:
         route, sentences = described_route(teacher, archive, rng)
@@ -186,3 +186,8 @@ def record_routes(
             kept += len(route.rams)
     write_clips(path, clips)
     return played
+
+
+def rooms_shown(path: Path) -> set[int]:
+    """In a clip that `Route` made."""
+    return set(read_clip(path).facts[:, _FACTS.index("room")].tolist())

@@ -1,12 +1,12 @@
 """The teacher's network, and its play. Workers run this without JAX."""
 
-from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxhint.data import rooms
 from jaxhint.data.generate.moves import JUMP
+from jaxhint.data.generate.walks import is_ordinary
 from jaxhint.follower.montezuma import landmarks
 from jaxhint.follower.montezuma.archive import Archive
 from jaxhint.follower.montezuma.distances import Distances
@@ -86,10 +86,10 @@ def _burst(rng: np.random.Generator, longest: int) -> tuple[int, int]:
 
 
 def explore(
-    teacher: Teacher, states: np.ndarray, left_out: Container[int], count: int, seed: list[int]
+    teacher: Teacher, states: np.ndarray, count: int, seed: list[int]
 ) -> tuple[Transitions, np.ndarray]:
     """`count` moves towards random landmarks, and the archive with what they added to it."""
-    rng, archive, rows = np.random.default_rng(seed), Archive(states, left_out), list[tuple]()
+    rng, archive, rows = np.random.default_rng(seed), Archive(states), list[tuple]()
     start = archive.draw(rng)
     while len(rows) < count:
         game, history = Game(start, rng, seen_blink=rng.random() < 0.6), [start]
@@ -107,7 +107,7 @@ def explore(
             ended = not game.alive or game.ram[rooms.ROOM] != before[rooms.ROOM]
             rows.append((features, after, move, steps, reached, ended))
             features = after
-            if ended or not archive.allows(game.ram):
+            if ended or not is_ordinary(game.ram):
                 break
             if goal is not None and reached >> goal & 1:
                 goal = _any_goal(teacher, game, rng)
