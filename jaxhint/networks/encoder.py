@@ -125,7 +125,7 @@ def _backward(layer: int, saved: tuple[Array, ...], d_table: Array) -> tuple[Arr
         d_rows = jnp.where(table[i] > 0, d_table[i], 0)
         if layer:
             below = _rows_below(layer, ids, places[i])
-            d_source = add_at(d_source, below, (d_rows @ kernel.T).reshape(*below.shape, -1))
+            d_source = add_at(d_source, below, d_rows @ kernel.T)
         # XLA:CPU would fold the transpose into the product, and then pick a slower kernel.
         d_columns = lax.optimization_barrier(d_rows.T)
         d_transposed += d_columns @ _read(layer, source, ids, places[i], kernel.dtype)

@@ -37,7 +37,9 @@ def distinct_windows(frames: Array) -> list[Windows]:
     """For each layer, from uint8 [B, stack, 84, 84]."""
     count, stack, size, _ = frames.shape
     side = size // _CELL
-    words = lax.bitcast_convert_type(frames.reshape(count, stack, side, _CELL, side, 4), jnp.uint32)
+    words = lax.bitcast_convert_type(lax.optimization_barrier(frames).reshape(-1, 4), jnp.uint32)
+    # Fused with its reshaping, that would copy each byte on its own.
+    words = lax.optimization_barrier(words).reshape(count, stack, side, _CELL, side)
     rows = [_mix(words[:, s, :, r]) for s, r in itertools.product(range(stack), range(_CELL))]
     hashes, layers = [_combine(rows, odd) for odd in _ODD[0]], []
     for layer, (kernel, stride) in enumerate(
@@ -93,4 +95,6 @@ def take(table: Array, rows: Array) -> Array:
 
 
 def add_at(table: Array, rows: Array, values: Array) -> Array:
-    return table.at[rows].add(values, **_IN_BOUNDS)
+    # Left to flatten them itself, XLA:CPU would copy the values.
+    values = lax.optimization_barrier(values.reshape(rows.size, -1))
+    return table.at[rows.ravel()].add(values, **_IN_BOUNDS)
