@@ -61,7 +61,7 @@ class Settings(Record):
     hint_from: Traced[Literal["own", "other", "none"]] = "own"
     """The hint that a method is given: the task's own or, as controls, another task's or none."""
     guide: Traced[Literal["follower", "classifier"]] = "follower"
-    """What turns a hint into exploration for `hinted`; always R in a game new to the follower."""
+    """What reads the hint for `hinted`; always R in a game new to the follower."""
     initial_policy: str | None = None
     """A saved policy to start from, instead of random weights."""
     reward_stages: tuple[str, ...] = ()
