@@ -42,7 +42,7 @@ class _Shape(NamedTuple):
     @property
     def policy(self) -> Policy:
         """Facts are predicted by further logits, and being done by the value head."""
-        return Policy(NETWORK, _ACTIONS + self.facts * FACT_VALUES)
+        return Policy(NETWORK, _ACTIONS + self.facts * FACT_VALUES, steered=True)
 
 
 class _State(NamedTuple):
@@ -54,8 +54,6 @@ def _initialise(shape: _Shape, key: Array, batch: Batch) -> _State:
     text_key, policy_key = jax.random.split(key)
     hints, text = SentenceEncoder(shape.words).init_with_output(text_key, batch.tokens[0])
     policy = shape.policy.initial_params(policy_key, batch.clips.frames[0, :, None], hints)
-    for name, width in ("hint_gain", NETWORK.dense), ("hint_gates", 3 * NETWORK.gru):
-        policy["params"][name] = {"kernel": jnp.zeros((hints.shape[-1], width))}
     weights = MUON.init({"text": text, "policy": policy})
     return _State(weights, shape.policy.initial_carry(LANES))
 

@@ -76,6 +76,7 @@ class WideDense(nn.Module):
 class Policy(nn.Module):
     network: Network
     num_actions: int
+    steered: bool = False  # hints also scale the dense layer and shift the GRU's gates
 
     @nn.compact
     def __call__(
@@ -84,8 +85,7 @@ class Policy(nn.Module):
         """T·E observations, time-major, to the last carry, logits [T, E, A] and values [T, E].
 
         `carry` is [E, gru], and `first` [T, E] marks the observations that open an episode.
-        Encoded `hints` [T, E, D] shift the dense layer. Given the weights for it, as the follower
-        is, they also scale it and shift the GRU's gates. So a fixed one folds into the weights.
+        Encoded `hints` [T, E, D] shift the dense layer, so a fixed one folds into the weights.
         """
         features = critic = self._torso(observations, hints).reshape(*first.shape, -1)
         if self.network.gru:
@@ -143,9 +143,10 @@ class Policy(nn.Module):
 
     @nn.nowrap
     def _from_hints(self, name: str, hints: Array | None, *shape: int) -> Array | int:
-        if hints is None or not self.has_variable("params", name):
+        if hints is None or not self.steered:
             return 0
-        return nn.Dense(shape[-1], use_bias=False, name=name)(hints).reshape(shape)
+        layer = nn.Dense(shape[-1], use_bias=False, kernel_init=nn.initializers.zeros, name=name)
+        return layer(hints).reshape(shape)
 
 
 def _are_images(observations: Observation) -> bool:

@@ -72,7 +72,7 @@ class Walkthrough(Policy):
         following = jnp.where(known, next_room[at], old.hint)
         hint = jnp.select(cases, [opening[at], following, old.hint + 1], old.hint)
         steps = jnp.select([died, *cases], [-_RESPAWN, 0, 0, -_LANDING], old.steps + 1)
-        follower = Policy(self.network, self.num_actions, name="follower")
+        follower = Policy(self.network, self.num_actions, steered=True, name="follower")
         gru, logits, values = follower(
             old.gru, observations, steps[None] <= 0, encoded[hint.astype(int)]
         )

@@ -67,7 +67,10 @@ def test_fitting_goes_on_from_a_followers_own_weights(tmp_path):
 def test_a_hint_folded_into_the_weights_acts_as_when_it_is_read():
     follower, hint = jaxhint.load_follower(), "jump over the skull"
     frames = np.random.default_rng(0).integers(256, size=(2, 1, 84, 84), dtype=np.uint8)
-    reader, encoded = Policy(follower.network, 18), follower._encoded([hint] * 2)[None]
+    reader, encoded = (
+        Policy(follower.network, 18, steered=True),
+        follower._encoded([hint] * 2)[None],
+    )
     inputs = reader.initial_carry(2), frames, np.ones((1, 2), bool), encoded
     _, (read,), _ = reader.unroll(follower.params["policy"], *inputs)
     assert np.abs(follower.params["policy"]["params"]["hint_gain"]["kernel"]).max() > 0

@@ -43,7 +43,7 @@ def test_a_decision_ends_with_its_episode(learner):
 
 
 def test_the_saved_policy_holds_its_choice_and_follows_at_every_step(learner):
-    first = np.ones((1, 2), bool)
+    first = jax.numpy.ones((1, 2), bool)
     state = learner.init(jax.random.key(0), TimeStep(FRAMES[0], first[0], None, 0))
     ((policy, params),) = learner.policies(state)
     heads, unroll = params["params"]["chooser"]["params"]["Dense_0"], jax.jit(policy.unroll)
