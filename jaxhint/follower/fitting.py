@@ -24,7 +24,7 @@ from jaxhint.follower.batches import LANES, LENGTH, Batch, Batches
 from jaxhint.follower.model import Follower
 from jaxhint.follower.muon import MUON
 from jaxhint.networks.classifier import SentenceEncoder
-from jaxhint.networks.policy import Policy
+from jaxhint.networks.policy import Policy, SteeredPolicy
 from jaxhint.networks.settings import Network
 
 NETWORK = Network(channels=(16, 32, 32), edges=True, dense=256, gru=128)
@@ -42,7 +42,7 @@ class _Shape(NamedTuple):
     @property
     def policy(self) -> Policy:
         """Facts are predicted by further logits, and being done by the value head."""
-        return Policy(NETWORK, _ACTIONS + self.facts * FACT_VALUES, steered=True)
+        return SteeredPolicy(NETWORK, _ACTIONS + self.facts * FACT_VALUES)
 
 
 class _State(NamedTuple):

@@ -33,6 +33,11 @@ def _with_r(learner: QLambda, member: Member, workspace: Workspace) -> QLambda:
     return learner.replace(action_prior=(1 - share) / len(prior) + share * prior)
 
 
+def _admit(member: Member) -> None:
+    if _guide(member):
+        check_r_can_read(member)
+
+
 _IF_R_GUIDES = dataclasses.replace(
     CLASSIFIER, source=lambda m: CLASSIFIER.source(m) if _guide(m) == "classifier" else None
 )
@@ -52,6 +57,6 @@ METHODS: Methods = {
         needs=(_IF_R_GUIDES,),
         adapt=_with_r,
         variant=lambda member: _FOLLOWING if _guide(member) == "follower" else None,
-        admit=lambda member: _guide(member) and check_r_can_read(member),
+        admit=_admit,
     ),
 }

@@ -76,7 +76,6 @@ class WideDense(nn.Module):
 class Policy(nn.Module):
     network: Network
     num_actions: int
-    steered: bool = False  # hints also scale the dense layer and shift the GRU's gates
 
     @nn.compact
     def __call__(
@@ -143,8 +142,14 @@ class Policy(nn.Module):
 
     @nn.nowrap
     def _from_hints(self, name: str, hints: Array | None, *shape: int) -> Array | int:
-        if hints is None or not self.steered:
-            return 0
+        return 0
+
+
+class SteeredPolicy(Policy):
+    """Hints also scale the dense layer, and shift the GRU's gates."""
+
+    @nn.nowrap
+    def _from_hints(self, name: str, hints: Any, *shape: int) -> Array | int:
         layer = nn.Dense(shape[-1], use_bias=False, kernel_init=nn.initializers.zeros, name=name)
         return layer(hints).reshape(shape)
 

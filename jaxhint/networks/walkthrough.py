@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jaxhint.envs.ale import NOOP
 from jaxhint.networks.classifier import WIDTH
 from jaxhint.networks.foreground import coarsen
-from jaxhint.networks.policy import Policy
+from jaxhint.networks.policy import Policy, SteeredPolicy
 
 MOST_HINTS = 96
 SURE, PATIENCE = 0.7, 300  # that a hint is done; steps for one
@@ -72,7 +72,7 @@ class Walkthrough(Policy):
         following = jnp.where(known, next_room[at], old.hint)
         hint = jnp.select(cases, [opening[at], following, old.hint + 1], old.hint)
         steps = jnp.select([died, *cases], [-_RESPAWN, 0, 0, -_LANDING], old.steps + 1)
-        follower = Policy(self.network, self.num_actions, steered=True, name="follower")
+        follower = SteeredPolicy(self.network, self.num_actions, name="follower")
         gru, logits, values = follower(
             old.gru, observations, steps[None] <= 0, encoded[hint.astype(int)]
         )

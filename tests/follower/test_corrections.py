@@ -12,7 +12,7 @@ from jaxhint.data.generate.moves import DOWN, LEFT, RIGHT
 from jaxhint.follower.fitting import FollowerFit
 from jaxhint.follower.montezuma.game import MOVES, Game
 from jaxhint.follower.montezuma.routes import Route
-from jaxhint.networks.policy import Policy
+from jaxhint.networks.policy import SteeredPolicy
 
 
 class Rightwards:
@@ -68,7 +68,7 @@ def test_a_hint_folded_into_the_weights_acts_as_when_it_is_read():
     follower, hint = jaxhint.load_follower(), "jump over the skull"
     frames = np.random.default_rng(0).integers(256, size=(2, 1, 84, 84), dtype=np.uint8)
     reader, encoded = (
-        Policy(follower.network, 18, steered=True),
+        SteeredPolicy(follower.network, 18),
         follower._encoded([hint] * 2)[None],
     )
     inputs = reader.initial_carry(2), frames, np.ones((1, 2), bool), encoded
