@@ -14,10 +14,12 @@ from jaxhint.methods.method import Method, Methods, Workspace
 
 def _guide(member: Member) -> str | None:
     settings = member.settings
-    if not (member.given_hint and settings.replay.hint_share):
+    # The follower's skill helps whatever it is told, so the control with no hint keeps it.
+    if not (settings.replay.hint_share and (member.given_hint or settings.hint_from == "none")):
         return None
-    knows_the_game = settings.guide == "follower" and follower_of(member).game == atari_game(member)
-    return "follower" if knows_the_game else "classifier"
+    if settings.guide == "follower" and follower_of(member).game == atari_game(member):
+        return "follower"
+    return "classifier" if member.given_hint else None
 
 
 def _with_the_follower(learner: GuidedQLambda, member: Member, _: Workspace) -> QLambda:

@@ -7,9 +7,10 @@ import pytest
 import jaxhint
 from jaxhint.data import rooms
 from jaxhint.data.bundled import ssi_starts
-from jaxhint.data.clips import Entry
+from jaxhint.data.clips import Entry, list_clips, read_clip
 from jaxhint.data.generate.moves import DOWN, LEFT, RIGHT
 from jaxhint.follower.fitting import FollowerFit
+from jaxhint.follower.montezuma import corrections, landmarks
 from jaxhint.follower.montezuma.game import MOVES, Game
 from jaxhint.follower.montezuma.routes import Route
 from jaxhint.networks.policy import SteeredPolicy
@@ -41,6 +42,23 @@ def test_the_pupil_plays_and_the_teacher_labels(corridor):
     assert route.rams[10][rooms.X] < corridor[rooms.X] - 15
     assert (clip.actions[:10] == RIGHT).all() and (clip.costs[:10, LEFT] == 1).all()
     assert not clip.done.any()
+
+
+def test_the_follower_tries_a_route_until_it_arrives(corridor, tmp_path, monkeypatch):
+    """The route leads right, and only its second sentence says so."""
+
+    def described(teacher, archive, rng):
+        route = Route(teacher, corridor, rng)
+        route.goals.append(landmarks.RIGHT_EXIT)
+        route.hold(RIGHT, 6)
+        return route, ["go left", "go right to the next room", "go right"]
+
+    monkeypatch.setattr(corrections, "described_route", described)
+    inputs = jaxhint.load_follower(), Rightwards(), [corridor], 1, [0], tmp_path / "list.jsonl"
+    corrections.record_corrections(*inputs)
+    _, lost, arrived = (read_clip(entry.path) for entry in list_clips(tmp_path))
+    assert not lost.done.any() and arrived.done[-1]
+    assert (lost.actions[:5] == RIGHT).all()
 
 
 def test_trying_to_climb_changes_nothing(corridor):

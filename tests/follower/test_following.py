@@ -118,6 +118,7 @@ def test_a_method_that_reads_no_hint_is_not_repeated_for_the_controls():
 def test_with_no_hint_a_method_learns_what_sparse_does(preset, hinted, tiny, short_tasks, tmp_path):
     study = {"tasks": short_tasks / "saved.toml", "hints": [1], "methods": ["sparse", hinted]}
     study |= {"hint_from": ["none", "other", "own"], "steps": 32 if hinted == "extlang" else 1200}
+    study |= {"guide": "classifier"} if hinted == "hinted" else {}
     shared = (
         tiny
         if hinted == "extlang"

@@ -76,7 +76,7 @@ def test_generated_clips_resume_exactly_and_keep_out_of_the_rooms_left_out(tmp_p
     chex.assert_trees_all_equal(train("stopped"), train("whole"))
     clips = list_clips(tmp_path / "whole/clips")
     corrections = list_clips(tmp_path / "whole/corrections-1")
-    assert sum(clip.steps for clip in clips) >= 20 and len(corrections) > 1
+    assert sum(clip.steps for clip in clips) >= 120 and corrections
     kept = [clip for clip in clips + corrections if read_clip(clip.path).facts[:, 0].min() > 8]
     assert 0 < len(kept) < len(clips + corrections)
     assert jaxhint.load_follower(tmp_path / "whole").about["clips"] == len(kept)

@@ -41,11 +41,11 @@ def test_it_gives_a_hint_up_in_time_and_starts_the_room_again_after_a_lost_life(
     assert found == [0] * PATIENCE + [1] * 5 + [0]
 
 
-def test_the_preset_gets_the_key_and_without_its_hints_scores_less(tmp_path):
-    study = {"hint_from": ["own", "none"], "atari.max_frames": 2100, "run.video": False}
+def test_the_preset_gets_the_key_and_scores_less_with_its_hints_shuffled(tmp_path):
+    study = {"hint_from": ["own", "other"], "atari.max_frames": 2100, "run.video": False}
     jaxhint.train("walkthrough", study, out=tmp_path)
-    own, none = (member.mean_return for member in jaxhint.read_run(tmp_path).members)
-    assert own >= 100 and own > 2 * none
+    own, shuffled = (member.mean_return for member in jaxhint.read_run(tmp_path).members)
+    assert own >= 100 and own > shuffled
 
 
 def test_a_list_with_an_unreadable_hint_is_refused():

@@ -1,5 +1,6 @@
 """The follower as an option of Q(λ)."""
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -55,3 +56,10 @@ def test_the_saved_policy_holds_its_choice_and_follows_at_every_step(learner):
         if t < 3:
             np.testing.assert_allclose(logits, followed, atol=1e-2)
     assert jax.nn.softmax(logits)[:, 7].tolist() == [1, 1]
+
+
+def test_the_control_with_no_hint_keeps_the_follower():
+    settings = Settings(experiment="replay", hint_from="none")
+    member = Member("hinted", 0, settings, Task("any", "montezuma_revenge", (), None, b""))
+    control = method_of(member).adapt(learner_for(member, method_of(member)), member, None)
+    chex.assert_trees_all_equal(control.guide, jaxhint.load_follower().given(None).params)
