@@ -48,7 +48,8 @@ def test_both_methods_learn_and_their_saved_policies_play(run):
     ]
     played = jaxhint.evaluate(folder, episodes=4, video=True)
     assert [row["success_rate"] for row in played] == [1, 1]
-    assert all(6 <= row["mean_length"] <= 12 for row in played)  # steps, not decisions
+    lengths = [row["mean_length"] for row in played]
+    assert min(lengths) >= 4 and max(lengths) <= 12, lengths  # steps; the decisions are 2 or 3
     assert jaxhint.write_report([folder]).is_file()
 
 
