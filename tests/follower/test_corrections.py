@@ -53,7 +53,7 @@ def test_the_follower_tries_a_route_until_it_arrives(corridor, tmp_path, monkeyp
         route.hold(RIGHT, 6)
         return route, ["go left", "go right to the next room", "go right"]
 
-    monkeypatch.setattr(corrections, "described_route", described)
+    monkeypatch.setattr("jaxhint.follower.montezuma.routes._described_route", described)
     inputs = jaxhint.load_follower(), Rightwards(), [corridor], 1, [0], tmp_path / "list.jsonl"
     corrections.record_corrections(*inputs)
     _, lost, arrived = (read_clip(entry.path) for entry in list_clips(tmp_path))

@@ -7,11 +7,8 @@ import numpy as np
 
 from jaxhint import runtime
 from jaxhint.core.models import Agent
-from jaxhint.data.clips import write_clips
-from jaxhint.data.generate.walks import is_ordinary
 from jaxhint.follower.model import Follower
-from jaxhint.follower.montezuma.archive import Archive
-from jaxhint.follower.montezuma.routes import Route, described_route
+from jaxhint.follower.montezuma.routes import Route, record_routes
 from jaxhint.follower.montezuma.teacher import Teacher
 
 _TRIES = 4  # at a route; it stops at the first success, so hard routes give the most clips
@@ -37,23 +34,16 @@ def record_corrections(
     seed: list[int],
     path: Path,
 ) -> int:
-    """As `record_routes`, with the follower's tries at each route beside the teacher's own."""
-    runtime.prepare()
-    rng, archive = np.random.default_rng(seed), Archive(states)
-    clips, kept, played = [], 0, 0
-    while kept < steps:
-        shown, sentences = described_route(teacher, archive, rng)
-        played += shown.steps_played
-        routes = [shown] if sentences else []
+    """`record_routes`, with the follower's tries at each route beside the teacher's own."""
+
+    def tries(shown: Route, sentences: list[str], rng: np.random.Generator) -> list[Route]:
+        routes = []
         for sentence in sentences[:_TRIES] if None not in shown.goals else ():
             pupil = _pupil(follower.given(sentence, _TEMPERATURE), rng)
-            route = Route(teacher, shown.start, rng, pupil=pupil)
-            arrived = all(map(route.go_to, shown.goals)) and route.finish(shown.goals[-1])
-            played += route.steps_played
-            routes += [route] * all(map(is_ordinary, route.rams[:-1]))
-            if arrived:
+            routes.append(route := Route(teacher, shown.start, rng, pupil=pupil))
+            if all(map(route.go_to, shown.goals)) and route.finish(shown.goals[-1]):
                 break
-        clips += [(route.clip(), sentences) for route in routes]
-        kept += sum(len(route.rams) for route in routes)
-    write_clips(path, clips)
-    return played
+        return routes
+
+    runtime.prepare()
+    return record_routes(teacher, states, steps, seed, path, tries)

@@ -137,7 +137,7 @@ class Route:
         )  # type: ignore[arg-type]
 
 
-def described_route(
+def _described_route(
     teacher: Teacher, archive: Archive, rng: np.random.Generator
 ) -> tuple[Route, list[str]]:
     """No sentences, if the route failed."""
@@ -174,16 +174,21 @@ def record_routes(
     steps: int,
     seed: list[int],
     path: Path,
+    tries: Callable[..., list[Route]] = lambda route, sentences, rng: [],
 ) -> int:
-    """Write clips of at least `steps` steps in all, listed in `path`. Returns the steps played."""
+    """Write clips of at least `steps` steps in all, listed in `path`. Returns the steps played.
+
+    `tries` gives further routes for the same sentences.
+    """
     rng, archive = np.random.default_rng(seed), Archive(states)
     clips, kept, played = [], 0, 0
     while kept < steps:
-        route, sentences = described_route(teacher, archive, rng)
-        played += route.steps_played
-        if sentences:
-            clips.append((route.clip(), sentences))
-            kept += len(route.rams)
+        shown, sentences = _described_route(teacher, archive, rng)
+        for route in (shown, *tries(shown, sentences, rng)):
+            played += route.steps_played
+            if sentences and all(map(is_ordinary, route.rams[:-1])):
+                clips.append((route.clip(), sentences))
+                kept += len(route.rams)
     write_clips(path, clips)
     return played
 
